@@ -1,0 +1,1 @@
+"""The ZeroMQ bridge between the core and hosts in other languages."""

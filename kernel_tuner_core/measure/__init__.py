@@ -1,0 +1,1 @@
+"""Building, checking and timing variants, on any backend."""

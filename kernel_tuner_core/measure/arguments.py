@@ -1,0 +1,71 @@
+"""Kernel arguments other than NumPy arrays and scalars."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.space.expression import Expression
+
+
+@dataclass(frozen=True)
+class HostValue:
+    """A value that only a host language understands, as an argument, an answer or a parameter's value."""
+
+    index: int
+    label: str
+    shape: tuple[int, ...] | None = None
+    """Set for an array, which a device then holds as a buffer."""
+    dtype: str = ""
+    """An array's element type: NumPy's name for it where there is one, else the host's."""
+    payload: bytes = field(default=b"", compare=False, repr=False)
+    """The host's own serialisation, for a value that has to reach another process of that host."""
+
+    def __str__(self) -> str:
+        return self.label
+
+
+@dataclass(frozen=True)
+class LocalMemory:
+    """An OpenCL `__local` pointer argument."""
+
+    size: int
+
+
+class Tunable:
+    """An argument or answer that depends on the configuration.
+
+    `key` is a parameter's name, an expression or a function of the configuration, and its value picks
+    from `choices`. A choice may be another `Tunable`.
+    """
+
+    def __init__(self, key: str | Callable[[dict[str, Any]], Any], choices: Mapping[Any, Any]) -> None:
+        self.key = key
+        self.choices = dict(choices)
+
+    def select(self, configuration: Mapping[str, Any]) -> Any:
+        if callable(self.key):
+            value = self.key(dict(configuration))
+        elif self.key in configuration:
+            value = configuration[self.key]
+        else:
+            value = Expression(self.key)(configuration)
+        if value not in self.choices:
+            raise ProblemError(
+                f"The Tunable on {self.key!r} has no choice for {value!r}. It has {list(self.choices)}."
+            )
+        return selected(self.choices[value], configuration)
+
+
+def selected(value: Any, configuration: Mapping[str, Any]) -> Any:
+    """What an argument or answer stands for in one configuration."""
+    return value.select(configuration) if isinstance(value, Tunable) else value
+
+
+def is_array(value: object) -> bool:
+    """Whether a device holds this argument as a buffer, rather than passing it by value."""
+    if isinstance(value, HostValue):
+        return value.shape is not None
+    return isinstance(value, np.ndarray)

@@ -1,0 +1,44 @@
+"""How a language's device and compiler are opened."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.device import Device, DeviceInfo, Triple
+from kernel_tuner_core.measure.variant import Compiler
+
+
+@dataclass(frozen=True)
+class Target:
+    """The user's choice of device and tools."""
+
+    device: int = 0
+    platform: int = 0
+    compiler_options: tuple[str, ...] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The arguments that only some backends take, if given: `compiler`, `cmem_args`, `julia_project`..."""
+
+    def accept(self, language: str, *names: str) -> None:
+        """Refuse every setting but `names`, so that none is silently ignored."""
+        for name in self.settings:
+            if name not in names:
+                raise ProblemError(f"{name} does not apply to {language} kernels. Leave it out.")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The two openers are pickled and called in worker processes, so heavy imports belong inside them."""
+
+    language: str
+    open_device: Callable[[], Device]
+    open_compiler: Callable[[DeviceInfo], Compiler] | None = None
+    macros: bool = True
+    """Whether parameters arrive as `Variant.defines`, rather than as `Variant.values`."""
+    default_group_size: Triple = (256, 1, 1)
+    first_index: int = 0
+    """Where the caller starts counting arguments and elements, for messages."""
+    first_imports: tuple[str, ...] = ()
+    """Modules that a worker must import before anything else."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables to set in a worker."""

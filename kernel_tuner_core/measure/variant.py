@@ -1,0 +1,62 @@
+"""One configuration applied to a kernel: plain data that a compiler builds and a device loads."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Equal variants share one build."""
+
+    name: str
+    source: str
+    defines: tuple[tuple[str, str], ...] = ()
+    options: tuple[str, ...] = ()
+    files: tuple[tuple[str, str], ...] = ()
+    """Further sources, as name and text, that `source` includes and that get the defines too."""
+    include_folders: tuple[str, ...] = ()
+    """Where the user's headers are sought, beyond the folders that `options` name."""
+    headers: tuple[tuple[str, str], ...] | None = ()
+    """The path and digest of each of the user's headers; None if they cannot be told from the text."""
+    path: str = ""
+    """The file that `source` came from, if any."""
+    values: tuple[tuple[str, Any], ...] = ()
+    """The configuration in parameter order, for a language that binds values instead of defining macros."""
+    slotless: frozenset[str] = frozenset()
+    """The parameters among `values` that need no slot, because a launch size or a `Tunable` uses them."""
+
+    def with_defines(self, text: str) -> str:
+        """`text` behind the macros, with its own line numbers kept for the compiler's messages."""
+        return "".join(f"#define {name} {value}\n" for name, value in self.defines) + "#line 1\n" + text
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One formal argument of a kernel."""
+
+    name: str
+    declared: str
+    """The type as the source spells it."""
+    pointer: bool
+    dtype: np.dtype[Any] | None = None
+    """The scalar or element type (for `float4`, that of a component). None accepts any."""
+
+
+@dataclass(frozen=True)
+class Binary:
+    data: bytes
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What the compiler tells its own device, such as a mangled name. Must survive JSON."""
+
+
+class Compiler(Protocol):
+    """Runs in a build worker, where it may block, and needs no access to the device."""
+
+    def identity(self) -> str:
+        """Everything beyond the variant that changes the binary: compiler, version, target."""
+
+    def build(self, variant: Variant) -> Binary:
+        """Raises `VariantError` with the compiler's text."""

@@ -1,0 +1,1 @@
+"""The session, its stop conditions and the strategies."""

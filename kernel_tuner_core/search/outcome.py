@@ -1,0 +1,69 @@
+"""What came of trying one configuration."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+from numbers import Real
+from typing import Any
+
+
+class Status(StrEnum):
+    """How a trial ended, in the words of the T4 format."""
+
+    CORRECT = "correct"
+    COMPILE = "compile"
+    RUNTIME = "runtime"
+    CORRECTNESS = "correctness"
+    CONSTRAINTS = "constraints"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The wall time that a trial took, by activity, in milliseconds."""
+
+    compile: float = 0.0
+    verification: float = 0.0
+    benchmark: float = 0.0
+    strategy: float = 0.0
+    framework: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.compile + self.verification + self.benchmark + self.strategy + self.framework
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A value, never an exception. Times are in milliseconds."""
+
+    status: Status
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """`time`, and what observers, metrics and the compiler add."""
+    samples: tuple[float, ...] = ()
+    final_samples: tuple[float, ...] = ()
+    """The samples of a finalist's interleaved second measurement."""
+    message: str = ""
+    spent: Spent = Spent()
+    timestamp: str = field(default_factory=lambda: str(datetime.now(UTC)))
+
+    @property
+    def correct(self) -> bool:
+        return self.status is Status.CORRECT
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A value to make small or large. Below this class everything minimises a cost."""
+
+    name: str = "time"
+    maximize: bool = False
+
+    def cost(self, outcome: Outcome) -> float:
+        """Lower is better. A failure, or a value that is missing or no finite number, costs infinity."""
+        value = outcome.values.get(self.name)
+        if not outcome.correct or not isinstance(value, Real) or not math.isfinite(value):
+            return math.inf
+        return -float(value) if self.maximize else float(value)

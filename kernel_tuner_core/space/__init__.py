@@ -1,0 +1,1 @@
+"""Parameters, the expression language, enumeration and sampling."""

@@ -1,0 +1,1 @@
+"""The files that results and problems are kept in."""
