@@ -36,6 +36,8 @@ class Backend:
     macros: bool = True
     """Whether parameters arrive as `Variant.defines`, rather than as `Variant.values`."""
     default_group_size: Triple = (256, 1, 1)
+    group_size_macros: tuple[str, ...] = ()
+    """Further names for the work-group size, per axis, that are always defined and so reserved."""
     first_index: int = 0
     """Where the caller starts counting arguments and elements, for messages."""
     first_imports: tuple[str, ...] = ()

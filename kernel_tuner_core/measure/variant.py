@@ -40,7 +40,8 @@ class Slot:
     name: str
     declared: str
     """The type as the source spells it."""
-    pointer: bool
+    pointer: bool | None
+    """None if the type does not tell."""
     dtype: np.dtype[Any] | None = None
     """The scalar or element type (for `float4`, that of a component). None accepts any."""
 

@@ -1,0 +1,67 @@
+"""A kernel's formal arguments, read from C, C++, CUDA or OpenCL source.
+
+This only has to catch the user's slips, so whatever it cannot be sure of, it reports as unknown.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.measure.variant import Slot, Variant
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_QUALIFIERS = re.compile(
+    r"\b(?:const|volatile|register|_*restrict_*|__grid_constant__|_*(?:global|local|constant|private))\b|std::"
+)
+_VECTOR_WIDTH = re.compile(r"(?<=[a-z])(?<!int)(?:[1-4]|8|16)$|(?<=int)(?:[1-4]|8|16)$")
+_TYPES = {
+    "bool": "?",
+    "half": "f2",
+    "__half": "f2",
+    "float": "f4",
+    "double": "f8",
+    **dict.fromkeys(["char", "signed char", "int8_t"], "i1"),
+    **dict.fromkeys(["uchar", "unsigned char", "uint8_t"], "u1"),
+    **dict.fromkeys(["short", "short int", "int16_t"], "i2"),
+    **dict.fromkeys(["ushort", "unsigned short", "uint16_t"], "u2"),
+    **dict.fromkeys(["int", "signed int", "int32_t"], "i4"),
+    **dict.fromkeys(["uint", "unsigned", "unsigned int", "uint32_t"], "u4"),
+    **dict.fromkeys(["long", "long int", "long long", "int64_t", "ptrdiff_t"], "i8"),
+    **dict.fromkeys(["ulong", "unsigned long", "unsigned long long", "uint64_t", "size_t"], "u8"),
+}
+
+
+def declared_slots(variant: Variant) -> tuple[Slot, ...] | None:
+    """None unless the source has one definition of the kernel, with no directive among its arguments."""
+    name = re.escape(variant.name.partition("<")[0].rpartition("::")[2].strip())
+    source = _COMMENT.sub(" ", variant.source)
+    definitions = re.findall(rf"\b{name}\s*\(([^(){{}};]*)\)\s*\{{", source)
+    if len(definitions) != 1 or re.search(r"[#<=]|\.\.\.", definitions[0]):
+        return None
+    if definitions[0].strip() in ("", "void"):
+        return ()
+    slots = [_slot(text, dict(variant.defines), source) for text in definitions[0].split(",")]
+    return None if None in slots else tuple(slot for slot in slots if slot)
+
+
+def scalar_type(spelling: str) -> np.dtype[Any] | None:
+    """NumPy's type for a built-in type, or for a component of a vector such as `float4`."""
+    code = _TYPES.get(spelling) or _TYPES.get(_VECTOR_WIDTH.sub("", spelling))
+    return np.dtype(code) if code else None
+
+
+def _slot(text: str, defines: dict[str, str], source: str) -> Slot | None:
+    match = re.fullmatch(r"(.*?[\s*&])(\w+)\s*((?:\[[^\]]*\]\s*)*)", text.strip(), re.DOTALL)
+    if match is None:
+        return None
+    declared, name, extents = match.groups()
+    words = _QUALIFIERS.sub(" ", re.sub(r"[*&]", " ", declared)).split()
+    spelling = " ".join(defines.get(word, word) for word in words)
+    redefined = re.search(rf"#\s*define\s+{re.escape(spelling)}\b", source)
+    dtype = None if redefined else scalar_type(spelling)
+    pointer = bool(extents) or "*" in declared or "&" in declared
+    if not pointer and spelling not in _TYPES:
+        # A typedef may hide a pointer, and a vector or struct passed by value has no one component type.
+        return Slot(name, " ".join(declared.split()), None)
+    return Slot(name, " ".join(declared.split()), pointer, dtype)

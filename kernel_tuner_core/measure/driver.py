@@ -1,0 +1,78 @@
+"""The little that a native backend has to provide. `DriverDevice` makes a whole `Device` of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernel_tuner_core.measure.device import DeviceInfo, Launch
+from kernel_tuner_core.measure.variant import Binary, Slot, Variant
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Region:
+    """A run of bytes within what `Driver.allocate` gave."""
+
+    memory: Any
+    offset: int
+    size: int
+
+    def part(self, offset: int, size: int) -> "Region":
+        return Region(self.memory, self.offset + offset, size)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    handle: Any
+    slots: tuple[Slot, ...] | None = None
+    resources: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Driver(Protocol):
+    """Every call has finished its work when it returns, and may raise what a `Device` may raise."""
+
+    def describe(self) -> DeviceInfo: ...
+
+    def allocate(self, size: int) -> Any: ...
+
+    def free(self, memory: Any) -> None: ...
+
+    def write(self, region: Region, data: Bytes) -> None: ...
+
+    def read(self, region: Region, into: Bytes) -> None: ...
+
+    def load(self, variant: Variant, binary: Binary) -> Kernel: ...
+
+    def unload(self, kernel: Kernel) -> None: ...
+
+    def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
+        """Launch once and give the time in milliseconds.
+
+        An array comes as a `Region` that starts at a multiple of 4096 bytes, a scalar as a NumPy scalar.
+        """
+
+    def evict_cache(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class WorksOnDevice(Protocol):
+    """A driver that restores and compares where the data lives, so that it need not cross the bus."""
+
+    def copy(self, target: Region, source: Region) -> None: ...
+
+    def equal(self, first: Region, second: Region) -> bool:
+        """Whether every bit is the same."""
+
+    def differences(
+        self, actual: Region, expected: Region, dtype: np.dtype[Any], atol: float, rtol: float
+    ) -> tuple[int, int] | None:
+        """How many elements `comparison.compare` would reject, and the index of the first.
+
+        None if the device cannot compare this type.
+        """

@@ -1,0 +1,111 @@
+"""The `Device` of every native backend: guarding, restoring and comparing, written once over a `Driver`."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernel_tuner_core.measure.comparison import Mismatch, Tolerance, compare
+from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, Inspection, Loaded
+from kernel_tuner_core.measure.driver import Driver, Kernel, Region, WorksOnDevice
+from kernel_tuner_core.measure.guarded import GuardedArray, as_bytes, download, upload
+from kernel_tuner_core.measure.variant import Binary, Variant
+
+
+class DriverDevice:
+    """Arrays are laid out by rows. With `column_major`, one that NumPy holds by columns stays so."""
+
+    def __init__(self, driver: Driver, *, column_major: bool = False) -> None:
+        self._driver = driver
+        self._column_major = column_major
+        self._ids = count()
+        self._arrays: dict[int, GuardedArray] = {}
+        self._references: dict[int, NDArray[Any]] = {}
+        self._uploaded_references: dict[int, Region] = {}
+        self._kernels: dict[int, Kernel] = {}
+
+    def describe(self) -> DeviceInfo:
+        return self._driver.describe()
+
+    def hold(self, array: NDArray[Any]) -> Buffer:
+        number = next(self._ids)
+        by_columns = self._column_major and np.isfortran(array)
+        self._arrays[number] = GuardedArray(self._driver, array, "F" if by_columns else "C", number)
+        return Buffer(number)
+
+    def hold_reference(self, array: NDArray[Any]) -> Buffer:
+        number = next(self._ids)
+        self._references[number] = array
+        return Buffer(number)
+
+    def read(self, buffer: Buffer) -> NDArray[Any]:
+        return self._arrays[buffer.id].read()
+
+    def restore(self, buffers: Sequence[Buffer]) -> None:
+        for buffer in buffers:
+            self._arrays[buffer.id].restore()
+
+    def inspect(self, buffers: Sequence[Buffer]) -> list[Inspection]:
+        return [self._arrays[buffer.id].inspect() for buffer in buffers]
+
+    def compare(self, buffer: Buffer, reference: Buffer, tolerance: Tolerance) -> Mismatch | None:
+        array, expected = self._arrays[buffer.id], self._references[reference.id]
+        compared = min(expected.size, expected.size if tolerance.count is None else tolerance.count)
+        found = self._differences_on_device(array, reference, compared, tolerance)
+        if found is None:
+            return compare(array.read(), expected, tolerance)
+        differing, first = found
+        if not differing:
+            return None
+        width = array.dtype.itemsize
+        actual = download(self._driver, array.region.part(first * width, width)).view(array.dtype)[0]
+        index = tuple(int(i) for i in np.unravel_index(first, array.shape))
+        return Mismatch(index, str(expected.flat[first]), str(actual), differing, compared)
+
+    def load(self, variant: Variant, binary: Binary | None) -> Loaded:
+        assert binary is not None
+        number = next(self._ids)
+        kernel = self._kernels[number] = self._driver.load(variant, binary)
+        return Loaded(number, kernel.slots, kernel.resources)
+
+    def unload(self, kernel: int) -> None:
+        self._driver.unload(self._kernels.pop(kernel))
+
+    def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
+        arguments = [self._arrays[a.id].region if isinstance(a, Buffer) else a for a in call.arguments]
+        times = []
+        for _ in range(repeat):
+            self.restore(restore)
+            if flush:
+                self._driver.evict_cache()
+            times.append(self._driver.run(self._kernels[call.kernel], call.launch, arguments))
+        return times
+
+    def close(self) -> None:
+        while self._kernels:
+            self._driver.unload(self._kernels.popitem()[1])
+        while self._arrays:
+            self._arrays.popitem()[1].free()
+        while self._uploaded_references:
+            self._driver.free(self._uploaded_references.popitem()[1].memory)
+        self._driver.close()
+
+    def _differences_on_device(
+        self, array: GuardedArray, reference: Buffer, compared: int, tolerance: Tolerance
+    ) -> tuple[int, int] | None:
+        expected = self._references[reference.id]
+        if not isinstance(self._driver, WorksOnDevice) or array.order != "C" or not compared:
+            return None
+        # A float64 answer for a float32 output is common, and rounding it moves it far less than rtol.
+        atol, rtol = tolerance.bounds(array.dtype, expected.dtype)
+        roundable = array.dtype.kind == expected.dtype.kind == "f" and rtol > 8 * np.finfo(array.dtype).eps
+        if array.dtype != expected.dtype and not roundable:
+            return None
+        if reference.id not in self._uploaded_references:
+            rounded = expected.astype(array.dtype, copy=False)
+            self._uploaded_references[reference.id] = upload(self._driver, as_bytes(rounded))
+        size = compared * array.dtype.itemsize
+        wanted = self._uploaded_references[reference.id].part(0, size)
+        return self._driver.differences(array.region.part(0, size), wanted, array.dtype, atol, rtol)
