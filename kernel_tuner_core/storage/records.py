@@ -1,10 +1,11 @@
 """Kernel Tuner's flat records, which `tune_kernel` returns and cache files hold."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
+from dataclasses import fields
 from typing import Any
 
-from kernel_tuner_core.search.outcome import Outcome, Status
+from kernel_tuner_core.search.outcome import Outcome, Spent, Status
+from kernel_tuner_core.storage.documents import Node
 
 ERROR_KEY = "__error__"
 
@@ -30,6 +31,15 @@ class RuntimeFailedConfig(ErrorConfig):
 
 # Kernel Tuner knows only three markers, so a record's "status" tells the runtime failures apart.
 _MARKERS = {Status.CONSTRAINTS: InvalidConfig(), Status.COMPILE: CompilationFailedConfig()}
+_STATUS_OF_MARKER = {
+    "InvalidConfig": Status.CONSTRAINTS,
+    "CompilationFailedConfig": Status.COMPILE,
+    "RuntimeFailedConfig": Status.RUNTIME,
+    "ErrorConfig": Status.RUNTIME,
+}
+STATUSES = {status.value: status for status in Status}
+_SPENT_KEYS = {f"{activity.name}_time": activity.name for activity in fields(Spent)}
+_NOT_VALUES = frozenset({"times", "final_times", "timestamp", ERROR_KEY, *_SPENT_KEYS})
 
 
 def to_record(configuration: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:
@@ -42,6 +52,36 @@ def to_record(configuration: Mapping[str, Any], outcome: Outcome) -> dict[str, A
     if not outcome.correct:
         record[ERROR_KEY] = _MARKERS.get(outcome.status, RuntimeFailedConfig())
         record["message"] = outcome.message
-    record.update({f"{activity}_time": spent for activity, spent in asdict(outcome.spent).items()})
+    record.update({key: getattr(outcome.spent, activity) for key, activity in _SPENT_KEYS.items()})
     record["timestamp"] = outcome.timestamp
     return record
+
+
+def is_marker(value: object) -> bool:
+    return isinstance(value, str) and value in _STATUS_OF_MARKER
+
+
+def from_record(record: Node, parameters: Collection[str]) -> Outcome:
+    """The outcome in a record of ours or of any release of Kernel Tuner."""
+    own = Node({k: v for k, v in record.of(dict).items() if k not in parameters}, record.path, record.place)
+    values = {key: value for key, value in own.value.items() if key not in _NOT_VALUES}
+    # Older files have no ERROR_KEY, and hold the marker in place of the objective.
+    markers = [values.pop(key) for key in list(values) if is_marker(values[key])]
+    if ERROR_KEY in own:
+        markers.insert(0, str(own[ERROR_KEY].value))
+    status = _STATUS_OF_MARKER.get(markers[0], Status.RUNTIME) if markers else Status.CORRECT
+    if isinstance(values.get("status"), str) and values["status"] in STATUSES:
+        status = STATUSES[values.pop("status")]
+    correct = status is Status.CORRECT
+    if correct and "time" in own:
+        own["time"].of(float)
+    message = "" if correct else str(values.pop("message", markers[0] if markers else ""))
+    return Outcome(
+        status,
+        values,
+        samples=own["times"].numbers() if "times" in own else (),
+        final_samples=own["final_times"].numbers() if "final_times" in own else (),
+        message=message,
+        spent=Spent(**{activity: own.get(key, 0.0).of(float) for key, activity in _SPENT_KEYS.items()}),
+        timestamp=str(own.value.get("timestamp", "")),
+    )

@@ -1,0 +1,171 @@
+"""A session's journal, kept in Kernel Tuner's cache format."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from kernel_tuner_core.errors import ProblemError, TuningError, TuningWarning
+from kernel_tuner_core.search.outcome import Objective, Outcome, Status
+from kernel_tuner_core.storage import cache_format
+from kernel_tuner_core.storage.cache_header import new_header, resumed_header
+from kernel_tuner_core.storage.documents import FilePath, plain, read_text
+from kernel_tuner_core.storage.locked_file import LockedFile
+from kernel_tuner_core.storage.recorded import identity
+from kernel_tuner_core.storage.records import to_record
+
+_TRAILER = cache_format.TRAILER.encode()
+_IN_FLIGHT = "The tuning process ended while this variant was running."
+
+
+class CacheJournal:
+    """Use as a context manager. Each record is appended in front of the closing braces.
+
+    `fingerprint` maps a label such as "the source" to a digest. A file that holds results of another
+    problem is refused with `ProblemError`; one that is in use or cannot be written, with `TuningError`.
+    """
+
+    def __init__(
+        self,
+        path: FilePath,
+        *,
+        device_name: str,
+        kernel_name: str,
+        problem_size: Any,
+        parameters: Mapping[str, Sequence[Any]],
+        objectives: Sequence[Objective],
+        fingerprint: Mapping[str, str],
+    ) -> None:
+        self.path = Path(path)
+        self._names = list(parameters)
+        self._header = new_header(device_name, kernel_name, problem_size, parameters, objectives, fingerprint)
+        self._stored: dict[str, tuple[str, Outcome]] = {}
+        """The key in the file and the outcome, by the configuration's identity."""
+        self._keys: set[str] = set()
+        self._unwritten: Mapping[str, Any] | None = {}
+        """The records to write the file afresh from, until it is in a shape that can be appended to."""
+        self._end = 0
+        """Where the last record ends."""
+        self._in_flight: Mapping[str, Any] | None = None
+        self._unfinished = False
+        """Whether the file ends in anything but the last record and the closing braces."""
+
+    def __enter__(self) -> Self:
+        try:
+            self._file = LockedFile(self.path)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        try:
+            self._load()
+        except BaseException:
+            self._file.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            if not self._stored:
+                self._file.remove()  # Kernel Tuner would corrupt a closed cache that has no records.
+            elif self._unfinished:
+                # Nothing is lost if this fails, and an error would hide the one that ends the run.
+                with suppress(TuningError):
+                    self.cancel()
+        finally:
+            self._file.close()
+
+    def recall(self, configuration: Mapping[str, Any]) -> Outcome | None:
+        stored = self._stored.get(self._identity(configuration))
+        return stored[1] if stored else None
+
+    def begin(self, configuration: Mapping[str, Any]) -> None:
+        # The note is an ordinary failed record, which stays only if the process dies. A finalist that is
+        # measured again gets none, so that a kill at that moment does not cost its result.
+        self._in_flight = None if self.recall(configuration) else dict(configuration)
+        self._append("")
+
+    def cancel(self) -> None:
+        self._in_flight = None
+        if self._unfinished:
+            self._append("")
+
+    def record(self, configuration: Mapping[str, Any], outcome: Outcome) -> None:
+        name = self._identity(configuration)
+        if self._in_flight is not None and self._identity(self._in_flight) == name:
+            self._in_flight = None
+        key = self._stored[name][0] if name in self._stored else self._free_key(configuration)
+        self._append(self._entry(key, configuration, outcome, first=not self._stored), (name, key, outcome))
+
+    def _load(self) -> None:
+        if self._file.read(0, 2) == b"\x1f\x8b":
+            raise ProblemError(f"{self.path} is gzipped, so it cannot be added to. Unzip it, or replay it.")
+        root, whole = cache_format.parse(read_text(self.path), self.path)
+        if not cache_format.is_cache(root.value):
+            raise ProblemError(f"{self.path} exists and is not a cache file. Name another file.")
+        if not root.get("cache", {}).of(dict):
+            return
+        cache_format.check_version(root)
+        self._header = resumed_header(root, self._header)
+        for key, (configuration, outcome) in cache_format.keyed_trials(root, self._names):
+            self._stored[self._identity(configuration)] = key, outcome
+            self._keys.add(key)
+        if "fingerprint" not in root:
+            warnings.warn(
+                f"The cache {self.path} has no fingerprint, so it cannot be checked that its results are of "
+                "this source, these options and these arguments. Delete it if any of them has changed.",
+                TuningWarning,
+                stacklevel=3,
+            )
+        *members, (last, _) = root.value.items()
+        self._end = self._file.size() - len(_TRAILER)
+        closed = whole and last == "cache" and self._file.read(self._end - 1, 4) == b"}" + _TRAILER
+        self._unwritten = None if closed and dict(members) == self._header else root["cache"].value
+        self._unfinished = not whole
+
+    def _append(self, entry: str, stored: tuple[str, str, Outcome] | None = None) -> None:
+        """Write `entry`, then the note on the variant in flight, then the closing braces."""
+        note = ""
+        if self._in_flight is not None:
+            key = self._free_key(self._in_flight, taken=stored[1] if stored else None)
+            died = Outcome(Status.RUNTIME, message=_IN_FLIGHT)
+            note = self._entry(key, self._in_flight, died, first=not (self._stored or entry))
+        self._unfinished = True
+        try:
+            if self._unwritten is not None:
+                self._rewrite(self._unwritten)
+            self._file.write_from(self._end, (entry + note).encode() + _TRAILER)
+        except OSError as error:
+            raise self._unwritable(error) from error
+        if stored:
+            name, key, outcome = stored
+            # One statement, so that Ctrl-C cannot come between the two.
+            self._end, self._stored[name] = self._end + len(entry), (key, outcome)
+            self._keys.add(key)
+        self._unfinished = bool(note)
+
+    def _rewrite(self, records: Mapping[str, Any]) -> None:
+        entries = (cache_format.entry_text(*entry, first=not i) for i, entry in enumerate(records.items()))
+        data = (cache_format.header_text(self._header) + "".join(entries)).encode()
+        self._file.replace(data + _TRAILER)
+        self._end, self._unwritten = len(data), None
+
+    def _entry(self, key: str, configuration: Mapping[str, Any], outcome: Outcome, *, first: bool) -> str:
+        # A parameter may be named like a member of the record, and then must not lose its value.
+        record = {**to_record(configuration, outcome), **configuration}
+        return cache_format.entry_text(key, plain(record), first=first)
+
+    def _identity(self, configuration: Mapping[str, Any]) -> str:
+        return identity(configuration[name] for name in self._names)
+
+    def _free_key(self, configuration: Mapping[str, Any], taken: str | None = None) -> str:
+        """Kernel Tuner's key, unless another configuration is spelt the same."""
+        key = ",".join(str(configuration[name]) for name in self._names)
+        while key in self._keys or key == taken:
+            key += "'"
+        return key
+
+    def _unwritable(self, error: OSError) -> TuningError:
+        return TuningError(
+            f"Cannot write the cache {self.path}: {error.strerror}. Its earlier records are intact. "
+            "Mend that or name another file, and run again."
+        )

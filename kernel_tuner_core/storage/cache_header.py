@@ -1,0 +1,87 @@
+"""What a cache says about its problem, and whether that is the problem at hand."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.search.outcome import Objective
+from kernel_tuner_core.storage.cache_format import FORMAT_VERSION
+from kernel_tuner_core.storage.documents import Node, plain
+from kernel_tuner_core.storage.recorded import identity
+
+
+def new_header(
+    device_name: str,
+    kernel_name: str,
+    problem_size: Any,
+    parameters: Mapping[str, Sequence[Any]],
+    objectives: Sequence[Objective],
+    fingerprint: Mapping[str, str],
+) -> dict[str, Any]:
+    for name, values in parameters.items():
+        _check_labels(name, values)
+    return {
+        "format_version": FORMAT_VERSION,
+        "fingerprint": dict(fingerprint),
+        "device_name": device_name,
+        "kernel_name": kernel_name,
+        "problem_size": "callable" if callable(problem_size) else plain(problem_size),
+        "tune_params_keys": list(parameters),
+        "tune_params": {name: plain(list(values)) for name, values in parameters.items()},
+        "objective": [objective.name for objective in objectives],
+        "objective_higher_is_better": [objective.maximize for objective in objectives],
+    }
+
+
+def resumed_header(stored: Node, header: Mapping[str, Any]) -> dict[str, Any]:
+    """`header`, with the values and members that only `stored` has. Raises if the problems differ."""
+    if differences := list(_differences(stored, header)):
+        raise ProblemError(
+            f"The cache {stored.path} holds results of another problem: {'; '.join(differences)}. "
+            "The file is untouched. Name another cache, or delete this one to start afresh."
+        )
+    values = {}
+    for name, given in header["tune_params"].items():
+        earlier = stored.get("tune_params", {}).get(name, []).of(list)
+        first, second = (earlier, given) if len(earlier) >= len(given) else (given, earlier)
+        values[name] = list({repr(value): value for value in chain(first, second)}.values())
+    others = {key: value for key, value in stored.value.items() if key != "cache" and key not in header}
+    return {**header, "tune_params": values, **others}
+
+
+def _differences(stored: Node, header: Mapping[str, Any]) -> Iterator[str]:
+    for key, label in [
+        ("device_name", "the device"),
+        ("kernel_name", "the kernel"),
+        ("tune_params_keys", "the list of parameters"),
+    ]:
+        if (earlier := stored.value.get(key, header[key])) != header[key]:
+            yield f"{label} was {earlier!r} and is now {header[key]!r}"
+    sizes = stored.value.get("problem_size", "callable"), header["problem_size"]
+    if "callable" not in sizes and _axes(sizes[0]) != _axes(sizes[1]):
+        yield f"the problem size was {sizes[0]!r} and is now {sizes[1]!r}"
+    if "fingerprint" in stored:
+        before, now = stored["fingerprint"].of(dict), header["fingerprint"]
+        for label in before | now:
+            if label not in now:
+                yield f"{label} no longer applies"
+            elif label not in before:
+                yield f"{label} did not apply before"
+            elif before[label] != now[label]:
+                yield f"{label} changed"
+
+
+def _axes(size: Any) -> list[Any]:
+    return [*(size if isinstance(size, list) else [size]), 1, 1][:3]
+
+
+def _check_labels(name: str, values: Sequence[Any]) -> None:
+    seen: dict[str, Any] = {}
+    for value in values:
+        other = seen.setdefault(identity([value]), value)
+        if isinstance(plain(value), str) and other is not value and other != value:
+            raise ProblemError(
+                f"Two values of {name} are both written as {plain(value)!r}, so a cache could not tell "
+                "them apart. Give them different names, or tune without a cache."
+            )

@@ -1,0 +1,85 @@
+"""The trials that a results file holds, whatever its format."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.storage.documents import Node, plain
+
+Trial = tuple[dict[str, Any], Outcome]
+
+_MILLISECONDS = {
+    **dict.fromkeys(("nanoseconds", "ns"), 1e-6),
+    **dict.fromkeys(("microseconds", "us", "µs"), 1e-3),
+    **dict.fromkeys(("milliseconds", "miliseconds", "ms"), 1.0),  # The hub's files misspell it.
+    **dict.fromkeys(("seconds", "s"), 1e3),
+}
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Times are in milliseconds. What a format does not hold is empty."""
+
+    parameters: Mapping[str, tuple[Any, ...]]
+    trials: list[Trial] = field(repr=False)
+    """One for each configuration, in the file's order. Of several records, the last counts."""
+    path: Path
+    device_name: str = ""
+    kernel_name: str = ""
+    problem_size: Any = None
+    objectives: tuple[str, ...] = ("time",)
+    higher_is_better: Mapping[str, bool] = field(default_factory=dict)
+    """The direction of each objective, if the file says."""
+
+
+def identity(values: Iterable[Any]) -> str:
+    """Equal for the same values in memory and in a file, and different for 1, 1.0, True and "1"."""
+    return repr([plain(value) for value in values])
+
+
+def hashable(value: Any) -> Any:
+    """A parameter's value from a file, where a tuple had to become a list."""
+    if isinstance(value, list):
+        return tuple(hashable(item) for item in value)
+    return json.dumps(value) if isinstance(value, dict) else value
+
+
+def tabulate(
+    trials: Iterable[Trial], declared: Mapping[str, Sequence[Any]]
+) -> tuple[dict[str, tuple[Any, ...]], list[Trial]]:
+    """Each parameter's values, and the last trial of each configuration.
+
+    Declared values keep their order. Others follow, sorted if they are numbers, because a file's order is
+    that of some search, and strategies take values that stand side by side to be alike.
+    """
+    last = {repr(list(trial[0].values())): trial for trial in trials}
+    parameters = {}
+    for name, values in declared.items():
+        known = {repr(value): value for value in map(hashable, values)}
+        seen = {repr(configuration[name]): configuration[name] for configuration, _ in last.values()}
+        others = [value for text, value in seen.items() if text not in known]
+        if all(isinstance(value, int | float) for value in others):
+            others.sort()
+        parameters[name] = (*known.values(), *others)
+    return parameters, list(last.values())
+
+
+def in_order(values: Mapping[str, Any], names: Sequence[str], place: Node) -> dict[str, Any]:
+    """The configuration that `values` holds."""
+    try:
+        return {name: hashable(values[name]) for name in names}
+    except KeyError as error:
+        place.fail(f"the parameter {error} has no value.")
+
+
+def milliseconds_per(unit: str) -> float | None:
+    """None if `unit` is no unit of time."""
+    return _MILLISECONDS.get(unit.lower())
+
+
+def time_unit(unit: Node) -> float:
+    """The milliseconds in the unit that a file declares."""
+    return milliseconds_per(unit.of(str)) or unit.fail(f"{unit.value!r} is not a unit of time.")

@@ -1,0 +1,29 @@
+"""One reader for every format that results come in."""
+
+from pathlib import Path
+
+from kernel_tuner_core.storage import cache_format
+from kernel_tuner_core.storage.documents import FilePath, read_text
+from kernel_tuner_core.storage.ktt import recorded_from_ktt
+from kernel_tuner_core.storage.recorded import Recorded
+from kernel_tuner_core.storage.t4 import recorded_from_t4
+
+__all__ = ["Recorded", "read_results"]
+
+
+def read_results(path: FilePath) -> Recorded:
+    """Read a cache file, T4 results or KTT's JSON results, gzipped or not.
+
+    A cache that was cut short gives its whole records. Any other fault raises `ProblemError`.
+    """
+    path = Path(path)
+    root, whole = cache_format.parse(read_text(path), path)
+    if "cache" in root or not whole:
+        return cache_format.recorded_from_cache(root, whole)
+    if "results" in root:
+        return recorded_from_t4(root)
+    if "ConfigurationSpace" in root:
+        root.fail("this is a T1 problem, which holds no results. Pass it to tune_kernel_T1.")
+    if "Results" not in root:
+        root.fail("there are no results here. Expected 'cache', 'results' (T4) or 'Results' (KTT).")
+    return recorded_from_ktt(root)
