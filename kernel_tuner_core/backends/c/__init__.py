@@ -1,0 +1,39 @@
+"""C, C++ and Fortran host functions, built into a shared library by the user's compiler."""
+
+from functools import partial
+
+from kernel_tuner_core.backends.c.compiler import HostCompiler
+from kernel_tuner_core.backends.c.driver import HostDriver
+from kernel_tuner_core.backends.c.toolchain import Toolchain, find_toolchain
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.device import Device, DeviceInfo
+from kernel_tuner_core.measure.driver_device import DriverDevice
+from kernel_tuner_core.measure.variant import Compiler
+
+
+def backend(target: Target) -> Backend:
+    target.accept("C, C++ or Fortran", "compiler")
+    if target.device or target.platform:
+        raise ProblemError(
+            f"A host function runs on this machine's processor, so device={target.device} and "
+            f"platform={target.platform} select nothing. Leave both at 0."
+        )
+    toolchain = find_toolchain(target.language, target.settings.get("compiler"))
+    return Backend(
+        language="Fortran" if toolchain.fortran else "C",
+        open_device=partial(_open_device, toolchain),
+        open_compiler=partial(_open_compiler, toolchain, target.compiler_options),
+    )
+
+
+def devices() -> list[DeviceInfo]:
+    return [HostDriver(find_toolchain("c", None)).describe()]
+
+
+def _open_device(toolchain: Toolchain) -> Device:
+    return DriverDevice(HostDriver(toolchain), column_major=toolchain.fortran)
+
+
+def _open_compiler(toolchain: Toolchain, options: tuple[str, ...], device: DeviceInfo) -> Compiler:
+    return HostCompiler(toolchain, options)

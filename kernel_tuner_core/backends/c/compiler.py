@@ -1,0 +1,139 @@
+"""Building a variant into a shared library, in one run of the compiler."""
+
+import json
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kernel_tuner_core.backends.c import entry_point
+from kernel_tuner_core.backends.c.c_signature import c_functions, c_signature
+from kernel_tuner_core.backends.c.fortran_signature import fortran_procedures, fortran_signature
+from kernel_tuner_core.backends.c.processor import instruction_sets, processor_name
+from kernel_tuner_core.backends.c.signature import Signature, missing_function
+from kernel_tuner_core.backends.c.toolchain import Toolchain, find_toolchain, run
+from kernel_tuner_core.backends.declarations import declared_slots
+from kernel_tuner_core.backends.source_folder import source_folder_options, write_sources
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.device import VariantError
+from kernel_tuner_core.measure.variant import Binary, Variant
+from kernel_tuner_core.search.outcome import Status
+
+# Raise it when the appended entry point, the options that every build gets or the notes change.
+_FORMAT = 1
+_ENVIRONMENT = (
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "LD_RUN_PATH", "SDKROOT"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
+)
+_CUDA = re.compile(r"\b__global__\b|#\s*include\s*<cuda|\bcudaMemcpy")
+_OPENMP = re.compile(r"^\s*(?:#\s*pragma\s+omp|[!c*]\$omp|use\s+omp_lib)\b|<omp\.h>", re.I | re.MULTILINE)
+_FIXED_FORM = (".f", ".for", ".f77")
+_FREE_FORM = (".f90", ".f95", ".f03", ".f08")
+
+
+class HostCompiler:
+    def __init__(self, toolchain: Toolchain, options: tuple[str, ...] = ()) -> None:
+        self._toolchain = toolchain
+        self._options = options
+
+    def identity(self) -> str:
+        # Options may name objects and archives, whose code ends up in the library.
+        files = [self._toolchain.path, shutil.which("nvcc") or "", *_linked_files(self._options)]
+        return json.dumps(
+            [
+                [_FORMAT, self._toolchain.version, self._toolchain.fortran, self._toolchain.plain_c],
+                [(file, Path(file).stat().st_mtime_ns) for file in files if os.path.isfile(file)],  # noqa: PTH113
+                [os.environ.get(name) for name in _ENVIRONMENT],
+                [processor_name(), instruction_sets()],
+            ]
+        )
+
+    def build(self, variant: Variant) -> Binary:
+        toolchain = self._toolchain
+        text = "\n".join([variant.source, *(text for _, text in variant.files)])
+        suffix = Path(variant.path).suffix.lower()
+        if suffix in _FIXED_FORM + _FREE_FORM and not toolchain.fortran:
+            raise ProblemError(
+                f'{variant.path} is Fortran, but the compiler is {toolchain.name}. Pass lang="Fortran".'
+            )
+        cuda = suffix == ".cu" or bool(_CUDA.search(text))
+        if cuda and toolchain.name == "g++" and (suffix == ".cu" or shutil.which("nvcc")):
+            toolchain = find_toolchain("c++", "nvcc")
+        with TemporaryDirectory() as folder:
+            build = _Build(toolchain, variant, text, Path(folder))
+            if toolchain.fortran:
+                return build.fortran(fixed_form=suffix in _FIXED_FORM)
+            if toolchain.plain_c and suffix in ("", ".c") and 'extern "C"' not in text:
+                return build.c()
+            return build.cxx()
+
+
+@dataclass(frozen=True)
+class _Build:
+    toolchain: Toolchain
+    variant: Variant
+    text: str
+    """Of all sources together."""
+    folder: Path
+
+    def cxx(self) -> Binary:
+        source = self._write(
+            ".cu" if self.toolchain.nvcc else ".cc", entry_point.cxx_entry(self.variant.name)
+        )
+        return Binary(self._link(source), Signature(declared_slots(self.variant)).to_notes())
+
+    def c(self) -> Binary:
+        source = self._write(".c", entry_point.c_entry(self.variant.name))
+        library = self._link(source)
+        return Binary(library, c_signature(self.variant, self._compile(source, "-E")).to_notes())
+
+    def fortran(self, fixed_form: bool) -> Binary:
+        # A suffix in capitals makes every Fortran compiler run the preprocessor.
+        source = self._write(".F" if fixed_form else ".F90")
+        library = self._link(source)
+        name, options = self.variant.name, self.variant.options
+        fixed_form = "-ffixed-form" in options or (fixed_form and "-ffree-form" not in options)
+        signature = fortran_signature(name, self._compile(source, "-E"), fixed_form, options)
+        if signature is None:
+            raise missing_function(name.lower(), fortran_procedures(self.text))
+        return Binary(library, signature.to_notes())
+
+    def _write(self, suffix: str, entry: str = "") -> Path:
+        return write_sources(
+            self.variant, self.folder, self.variant.with_defines(self.variant.source) + entry + "\n", suffix
+        )
+
+    def _link(self, source: Path) -> bytes:
+        library = self.folder / "variant.so"
+        private = self.toolchain.private_symbols(self.folder, entry_point.SYMBOL)
+        opencl = ["-lOpenCL"] if "CL/cl.h" in self.text else []
+        self._compile(source, "-shared", *private, *opencl, "-o", str(library))
+        if not library.exists():
+            raise VariantError(Status.COMPILE, f"With {self.variant.options} the compiler made no library.")
+        return library.read_bytes()
+
+    def _compile(self, source: Path, *action: str) -> str:
+        toolchain, options = self.toolchain, self.variant.options
+        command = [toolchain.path, str(source), toolchain.for_host("-fPIC")]
+        if _OPENMP.search(self.text) and not any(re.search(r"openmp|^-mp\b", o) for o in options):
+            command.append(toolchain.for_host("-fopenmp"))
+        if toolchain.fortran and not any(option.startswith(("-J", "-module")) for option in options):
+            command += toolchain.module_folder(self.folder)
+        answer = run([*command, *source_folder_options(self.variant, self.folder), *options, *action])
+        if not answer.returncode:
+            return answer.stdout
+        message = answer.stderr.strip() or f"{toolchain.name} ended with status {answer.returncode}."
+        message = message.replace(str(source), self.variant.path or source.name)
+        message = message.replace(f"{self.folder}{os.sep}", "")
+        if re.search(rf"^{entry_point.FILE}.*error", message, re.MULTILINE):
+            name = self.variant.name.partition("<")[0].rpartition("::")[2].strip()
+            raise missing_function(name, c_functions(self.text), message)
+        raise VariantError(Status.COMPILE, message)
+
+
+def _linked_files(options: tuple[str, ...]) -> list[str]:
+    folders = [option[2:] for option in options if option.startswith("-L")]
+    archives = [f"lib{option[2:]}.a" for option in options if option.startswith("-l")]
+    return [*options, *(str(Path(folder, archive)) for folder in folders for archive in archives)]

@@ -1,0 +1,97 @@
+"""Calling and timing a loaded function."""
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.backends.c.entry_point import ask_entry
+from kernel_tuner_core.backends.c.library import LIBC, Library
+from kernel_tuner_core.backends.c.signature import Signature
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.device import VariantError
+from kernel_tuner_core.measure.driver import Region
+from kernel_tuner_core.measure.variant import Binary
+from kernel_tuner_core.search.outcome import Status
+
+_RESULT_TYPES = {0: None, 4: ctypes.c_float, 8: ctypes.c_double}
+# In C's calling convention a function ignores surplus arguments, so this costs what a call alone costs.
+_EMPTY_CALL = ctypes.CFUNCTYPE(None)(("labs", LIBC))
+
+
+class Function:
+    def __init__(self, name: str, binary: Binary) -> None:
+        self._name = name
+        self._library = Library(binary.data)
+        try:
+            address, self.signature = self._find(Signature.from_notes(binary.notes))
+        except Exception:
+            self.close()
+            raise
+        self._call = ctypes.CFUNCTYPE(_RESULT_TYPES[self.signature.time_bytes])(address)
+
+    def run(self, arguments: Sequence[Any]) -> float:
+        slots = self.signature.slots
+        passed = [
+            self._passed(*pair) for pair in enumerate(arguments[: None if slots is None else len(slots)])
+        ]
+        self._library.reset_threads()
+        if not self.signature.time_bytes:
+            # The empty calls also bring the interpreter's own path back into the cache.
+            overhead = min(_nanoseconds(_EMPTY_CALL, passed) for _ in range(4))
+            return max(1, _nanoseconds(self._call, passed) - overhead) / 1e6
+        time: float = self._call(*passed)
+        if not 0 <= time < math.inf:
+            raise VariantError(
+                Status.RUNTIME,
+                f"{self._name} returned {time:g}. A function that returns a float reports its time in "
+                "milliseconds; one that returns nothing is timed by the tuner.",
+            )
+        return time
+
+    def close(self) -> None:
+        self._library.close()
+
+    def _find(self, read: Signature) -> tuple[int, Signature]:
+        symbols = self._library.symbols
+        if not read.symbols:
+            return ask_entry(symbols, self._name, read)
+        for symbol in read.symbols:
+            if hasattr(symbols, symbol):
+                return ctypes.cast(symbols[symbol], ctypes.c_void_p).value or 0, read
+        raise ProblemError(
+            f"The library has no symbol for {self._name} (tried {', '.join(read.symbols)}). "
+            "Make the procedure public, or declare it bind(C)."
+        )
+
+    def _passed(self, position: int, argument: Any) -> Any:
+        if isinstance(argument, Region):
+            return ctypes.c_void_p(argument.memory.address + argument.offset)
+        if not isinstance(argument, np.generic):
+            raise ProblemError(f"Argument {position} is {argument!r}. Pass a NumPy array or scalar.")
+        wanted = self.signature.slots[position].dtype if self.signature.slots else None
+        value = np.asarray(argument, wanted)
+        scalar = _c_type(value.dtype, position).from_buffer_copy(value.tobytes())
+        return ctypes.byref(scalar) if position in self.signature.by_reference else scalar
+
+
+def _nanoseconds(function: Callable[..., Any], arguments: list[Any]) -> int:
+    start = perf_counter_ns()
+    function(*arguments)
+    return perf_counter_ns() - start
+
+
+def _c_type(dtype: np.dtype[Any], position: int) -> Any:
+    if dtype.kind == "c":
+        part = f"f{dtype.itemsize // 2}"
+        dtype = np.dtype([("real", part), ("imaginary", part)], align=True)
+    try:
+        return np.ctypeslib.as_ctypes_type(dtype)
+    except NotImplementedError:
+        raise ProblemError(
+            f"Argument {position} is a {dtype} scalar, which cannot be passed by value to a host function. "
+            "Pass an array of one element."
+        ) from None

@@ -1,0 +1,68 @@
+"""Loading and unloading a variant's shared library."""
+
+import ctypes
+import os
+from functools import cache
+from itertools import count
+from tempfile import NamedTemporaryFile
+
+from kernel_tuner_core.measure.device import VariantError
+from kernel_tuner_core.search.outcome import Status
+
+LIBC = ctypes.CDLL(None, use_errno=True)
+_serial = count()
+
+
+class _SymbolInfo(ctypes.Structure):
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_void_p),
+        ("symbol", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+    )
+
+
+class Library:
+    """Each has its own static variables, even if it was loaded from the same bytes as another."""
+
+    def __init__(self, data: bytes) -> None:
+        # dlopen answers a path that it has seen with the library it loaded then, so none is used twice.
+        with NamedTemporaryFile(prefix=f"variant{next(_serial)}-", suffix=".so") as file:
+            file.write(data)
+            file.flush()
+            try:
+                self.symbols = ctypes.CDLL(file.name)
+            except OSError as error:
+                cause = str(error).replace(f"{file.name}: ", "")
+                raise VariantError(
+                    Status.COMPILE, f"The variant was built but does not load: {cause}"
+                ) from None
+        # The threads of these runtimes outlive a call, and crash if their code is unloaded with the variant.
+        self._keep_owner_of("acc_get_num_devices")
+        openmp = self._keep_owner_of("omp_get_max_threads")
+        self._openmp = (openmp, _default_threads(openmp)) if openmp else None
+
+    def reset_threads(self) -> None:
+        """Undo any `omp_set_num_threads`, whose effect would pass from one variant to the next."""
+        if self._openmp:
+            runtime, threads = self._openmp
+            runtime.omp_set_num_threads(threads)
+
+    def close(self) -> None:
+        LIBC.dlclose(ctypes.c_void_p(self.symbols._handle))
+
+    def _keep_owner_of(self, symbol: str) -> ctypes.CDLL | None:
+        info = _SymbolInfo()
+        if hasattr(self.symbols, symbol) and LIBC.dladdr(self.symbols[symbol], ctypes.byref(info)):
+            return _kept_open(os.fsdecode(info.file))
+        return None
+
+
+@cache
+def _kept_open(path: str) -> ctypes.CDLL:
+    return ctypes.CDLL(path)
+
+
+@cache
+def _default_threads(runtime: ctypes.CDLL) -> int:
+    return int(runtime.omp_get_max_threads())

@@ -1,0 +1,90 @@
+"""The user's compiler: finding it, and how it spells the options that every build needs."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kernel_tuner_core.errors import BackendUnavailableError
+
+_FORTRAN = re.compile(r"fort|flang|ftn|ifx|f77|f9[05]")
+_CXX = re.compile(r"\+\+|cxx|icp[cx]|CC$|nvcc|hipcc")
+_DEBIAN_PACKAGES = {"g++": "g++", "gcc": "gcc", "gfortran": "gfortran", "clang": "clang", "clang++": "clang"}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    path: str
+    fortran: bool = False
+    plain_c: bool = False
+    """Whether a source may be built as C. Otherwise it is C++, as in Kernel Tuner."""
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).name
+
+    @property
+    def nvcc(self) -> bool:
+        return self.name.startswith("nvcc")
+
+    @cached_property
+    def version(self) -> str:
+        try:
+            answer = run([self.path, "--version"])
+        except OSError as error:
+            raise BackendUnavailableError(f"{self.path} does not start: {error}. Reinstall it.") from None
+        if answer.returncode:
+            raise BackendUnavailableError(
+                f"`{self.path} --version` failed. Reinstall that compiler, or name another with "
+                f"compiler=...\n{answer.stderr.strip()}"
+            )
+        lines = (answer.stdout.strip() or answer.stderr.strip()).splitlines()
+        return next((line for line in lines if re.search(r"\d\.\d", line)), self.name)
+
+    def for_host(self, option: str) -> str:
+        return f"-Xcompiler={option}" if self.nvcc else option
+
+    def module_folder(self, folder: Path) -> list[str]:
+        """Keeps Fortran's .mod files out of the working directory, which parallel builds share."""
+        if re.search(r"ifort|ifx|nvfortran|pgf", self.name):
+            return ["-module", str(folder)]
+        return [f"-J{folder}"]
+
+    def private_symbols(self, folder: Path, exported: str) -> list[str]:
+        """Binds a library's symbols to itself.
+
+        Otherwise a function called `step` would be the C library's, and the statics of C++ templates
+        and inline functions would be shared by all variants. macOS binds this way by default.
+        """
+        if sys.platform == "darwin":
+            return []
+        if self.fortran:
+            return ["-Wl,-Bsymbolic"]
+        script = folder / "exports.map"
+        script.write_text(f"{{ global: {exported}; local: *; }};\n")
+        return ["-Xlinker", f"--version-script={script}"]
+
+
+def find_toolchain(language: str, compiler: str | os.PathLike[str] | None) -> Toolchain:
+    command = os.fspath(compiler or ("gfortran" if language == "fortran" else "g++"))
+    path = shutil.which(command)
+    if path is None:
+        package = _DEBIAN_PACKAGES.get(command)
+        cure = f"Install it (`sudo apt install {package}`)" if package else "Add its folder to PATH"
+        raise BackendUnavailableError(
+            f"The compiler {command!r} was not found. {cure}, or name another with compiler=..."
+        )
+    name = Path(path).name
+    fortran = language == "fortran" or bool(_FORTRAN.search(name))
+    plain_c = not (fortran or language == "c++" or _CXX.search(name))
+    return Toolchain(str(Path(path).absolute()), fortran, plain_c)
+
+
+def run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
+    )

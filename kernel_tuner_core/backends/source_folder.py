@@ -1,0 +1,23 @@
+"""A variant's sources as files, for a compiler that is a program."""
+
+import os
+from pathlib import Path
+
+from kernel_tuner_core.measure.variant import Variant
+
+
+def write_sources(variant: Variant, folder: Path, main: str, suffix: str) -> Path:
+    """Write `main` and the further sources, which see its macros since it includes them."""
+    for name, text in variant.files:
+        path = Path(os.path.normpath(folder / name))
+        # A name that leads out of the folder is the user's own file, which the compiler finds where it is.
+        if path.is_relative_to(folder):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+    source = folder / f"kernel_source{suffix}"
+    source.write_text(main, encoding="utf-8")
+    return source
+
+
+def source_folder_options(variant: Variant, folder: Path) -> list[str]:
+    return [f"-I{path}" for path in (folder, *variant.include_folders)]
