@@ -1,0 +1,227 @@
+"""The only loop state. Offline, online, remote, parallel and replayed tuning all drive this class."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.search.clock import Clock, WallClock
+from kernel_tuner_core.search.journal import Journal
+from kernel_tuner_core.search.outcome import Objective, Outcome, Status
+from kernel_tuner_core.search.stop import Progress, Stop
+from kernel_tuner_core.search.strategy import Closeable, Prior, Search, StrategyFactory
+from kernel_tuner_core.space import Row, SearchSpace
+
+# A strategy that proposes nothing new this many times in a row has converged.
+_MAX_STALE_PROPOSALS = 10_000
+
+_INVALID = Outcome(Status.CONSTRAINTS, message="The configuration breaks a restriction.")
+
+
+@dataclass(frozen=True)
+class Trial:
+    configuration: dict[str, Any]
+    number: int
+    """Counts from 0, in the order asked."""
+
+
+Result = tuple[Trial, Outcome]
+RecallHook = Callable[[dict[str, Any], Outcome], Outcome]
+
+
+class Session:
+    """Hands out trials and takes their outcomes, with any number in flight. It never repeats a trial."""
+
+    def __init__(
+        self,
+        space: SearchSpace,
+        strategy: StrategyFactory,
+        *,
+        stop: Stop | None = None,
+        objectives: Sequence[Objective] = (Objective(),),
+        seed: int | None = None,
+        start: Row | None = None,
+        priors: Sequence[Prior] = (),
+        journal: Journal | None = None,
+        on_recall: RecallHook | None = None,
+        clock: Clock | None = None,
+    ) -> None:
+        self.space = space
+        self.objectives = tuple(objectives)
+        self.history: list[Result] = []
+        """Every trial with its outcome, in the order told."""
+        self.clock = clock or WallClock()
+        self._stop, self._journal, self._on_recall = stop, journal, on_recall
+        self._limit = math.inf if stop is None else stop.trial_limit(space.search_size)
+        self._asked: list[Row] = []
+        self._outcomes: dict[Row, Outcome] = {}
+        self._in_flight: dict[Row, int] = {}  # How many times the strategy waits to hear each.
+        self._proposed: deque[Row] = deque()
+        self._front: list[tuple[tuple[float, ...], Result]] = []
+        self._improved_at = 0
+        self._stop_met = self._exhausted = self._closed = False
+
+        started = time.perf_counter()
+        budget = None if self._limit == math.inf else int(self._limit)
+        rng = np.random.default_rng(seed)
+        self._strategy = strategy(Search(space, rng, self.objectives, budget, start, priors, self._spent))
+        self._strategy_seconds = time.perf_counter() - started
+        self.adaptive: bool = getattr(self._strategy, "adaptive", True)
+        """Whether outcomes change what is proposed, so that asking far ahead makes the search worse."""
+        if space.size_is_exact:
+            self._limit = min(self._limit, space.size)
+
+    def ask(self, n: int = 1) -> list[Trial]:
+        """Up to `n` trials. There are none when the search is over, or waits for trials in flight."""
+        trials: list[Trial] = []
+        while len(trials) < n and len(self._asked) < self._limit and not (self._closed or self.stopped):
+            row = self._next_row(int(min(n - len(trials), self._limit - len(self._asked))))
+            if row is None:
+                break
+            trial = Trial(self.space.configuration(row), len(self._asked))
+            self._asked.append(row)
+            self._in_flight[row] = 1
+            recalled = None if self._journal is None else self._journal.recall(trial.configuration)
+            if recalled is None:
+                trials.append(trial)
+            else:
+                self._accept(
+                    trial, self._on_recall(trial.configuration, recalled) if self._on_recall else recalled
+                )
+        return trials
+
+    def tell(self, trial: Trial, outcome: Outcome) -> Outcome:
+        """Report on a trial in flight. Returns the outcome as it is kept, with the strategy's time in it."""
+        if not 0 <= trial.number < len(self._asked) or self._asked[trial.number] not in self._in_flight:
+            raise ProblemError(f"Trial {trial.number} is not in flight: it was never asked, or already told.")
+        outcome = replace(outcome, spent=replace(outcome.spent, strategy=1000 * self._strategy_seconds))
+        self._strategy_seconds = 0.0
+        if self._journal is not None:
+            self._journal.record(trial.configuration, outcome)
+        self._accept(trial, outcome)
+        return outcome
+
+    def amend(self, trial: Trial, outcome: Outcome) -> None:
+        """Replace a told outcome, as after measuring a finalist again. The strategy does not hear of it."""
+        places = [place for place, (told, _) in enumerate(self.history) if told.number == trial.number]
+        if not places:
+            raise ProblemError(f"Trial {trial.number} has no outcome to amend. Tell it first.")
+        self.history[places[0]] = (trial, outcome)
+        if self._journal is not None:
+            self._journal.record(trial.configuration, outcome)
+        self._front = []
+        for result in self.history:
+            self._enter_front(result)
+
+    @property
+    def stopped(self) -> bool:
+        """Whether a condition other than the number of trials is met, so that trials asked ahead are moot."""
+        if not self._stop_met and self._stop is not None and 0 < len(self.history) < self._limit:
+            self._stop_met = self.clock.elapsed() >= self._stop.time_limit()
+        return self._stop_met
+
+    @property
+    def finished(self) -> bool:
+        return self._closed or self._exhausted or self.stopped or len(self.history) >= self._limit
+
+    @property
+    def expected(self) -> int | None:
+        """The trials that there will be in all, unless the search stops early. None if nobody knows."""
+        budgeted = self._stop is not None and self._stop.trial_limit(self.space.search_size) < math.inf
+        if budgeted or (not self.adaptive and self.space.size_is_exact):
+            return int(min(self._limit, self.space.search_size))
+        return None
+
+    @property
+    def front(self) -> list[Result]:
+        """The results that no other beats in every objective, best in the first objective first."""
+        return [result for _, result in sorted(self._front, key=lambda entry: entry[0])]
+
+    @property
+    def best(self) -> Result | None:
+        """The best result by the first objective. Among equals, the earliest."""
+        return min(self._front, key=lambda entry: entry[0])[1] if self._front else None
+
+    @property
+    def progress(self) -> Progress:
+        best, objective = self.best, self.objectives[0]
+        return Progress(
+            trials=len(self.history),
+            size=self.space.search_size,
+            elapsed=self.clock.elapsed(),
+            best=best[1].values[objective.name] if best else None,
+            best_configuration=dict(best[0].configuration) if best else None,
+            maximize=objective.maximize,
+            since_improvement=len(self.history) - self._improved_at,
+        )
+
+    def close(self) -> None:
+        """End the search and release the strategy. The journal stays open: it is the caller's."""
+        self._closed = True
+        if isinstance(self._strategy, Closeable):
+            self._strategy.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _next_row(self, wanted: int) -> Row | None:
+        if self._exhausted:
+            return None
+        started = time.perf_counter()
+        try:
+            for _ in range(_MAX_STALE_PROPOSALS):
+                if not self._proposed:
+                    self._proposed.extend(tuple(map(int, row)) for row in self._strategy.propose(wanted))
+                if not self._proposed:
+                    break
+                row = self._proposed.popleft()
+                if row in self._in_flight:
+                    self._in_flight[row] += 1
+                elif row in self._outcomes or not self.space.has_row(row):
+                    self._strategy.hear(row, self._outcomes.get(row, _INVALID))
+                else:
+                    return row
+            self._exhausted = not self._in_flight
+            return None
+        finally:
+            self._strategy_seconds += time.perf_counter() - started
+
+    def _accept(self, trial: Trial, outcome: Outcome) -> None:
+        row = self._asked[trial.number]
+        listeners = self._in_flight.pop(row)
+        self._outcomes[row] = outcome
+        self.history.append((trial, outcome))
+        self.clock.count(outcome)
+        if self._enter_front((trial, outcome)):
+            self._improved_at = len(self.history)
+        if self._closed:
+            return
+        started = time.perf_counter()
+        for _ in range(listeners):
+            self._strategy.hear(row, outcome)
+        self._strategy_seconds += time.perf_counter() - started
+        if self._stop is not None and not self._stop_met and len(self.history) < self._limit:
+            self._stop_met = self._stop.met(self.progress)
+
+    def _enter_front(self, result: Result) -> bool:
+        costs = tuple(objective.cost(result[1]) for objective in self.objectives)
+        if math.inf in costs or any(_covers(other, costs) for other, _ in self._front):
+            return False
+        self._front = [entry for entry in self._front if not _covers(costs, entry[0])] + [(costs, result)]
+        return True
+
+    def _spent(self) -> float:
+        seconds = math.inf if self._stop is None else self._stop.time_limit()
+        return min(1.0, max(len(self.history) / self._limit, self.clock.elapsed() / seconds))
+
+
+def _covers(costs: tuple[float, ...], others: tuple[float, ...]) -> bool:
+    return all(cost <= other for cost, other in zip(costs, others, strict=True))

@@ -1,0 +1,209 @@
+"""When to end a search. Conditions combine: `Trials(200) | Time(60) | (Target(0.5) & Trials(20))`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError
+
+__all__ = ["Fraction", "NoImprovement", "Progress", "Stop", "Target", "Time", "Trials", "When"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a condition may look at. With several objectives, "best" refers to the first."""
+
+    trials: int
+    size: int
+    """The trials that a sweep of the space would take."""
+    elapsed: float
+    """Seconds since the session opened."""
+    best: float | None
+    best_configuration: dict[str, Any] | None
+    maximize: bool
+    since_improvement: int
+    """Trials since the last one that beat the best, or joined the Pareto front."""
+
+
+class Stop(ABC):
+    @abstractmethod
+    def met(self, progress: Progress) -> bool: ...
+
+    def trial_limit(self, size: int) -> float:
+        """The number of trials after which this is certain to be met."""
+        return math.inf
+
+    def time_limit(self) -> float:
+        """The seconds after which this is certain to be met."""
+        return math.inf
+
+    def __or__(self, other: "StopLike") -> "Stop":
+        return _Either(self, as_stop(other))
+
+    def __ror__(self, other: "StopLike") -> "Stop":
+        return _Either(as_stop(other), self)
+
+    def __and__(self, other: "StopLike") -> "Stop":
+        return _Both(self, as_stop(other))
+
+    def __rand__(self, other: "StopLike") -> "Stop":
+        return _Both(as_stop(other), self)
+
+    def __bool__(self) -> bool:
+        raise ProblemError("Combine stop conditions with | and &. Python's `or` and `and` would drop one.")
+
+
+StopLike = Stop | Callable[[Progress], bool]
+
+
+def _require(value: Any, holds: Callable[[Any], bool], rule: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not holds(value):
+        raise ProblemError(f"{rule}, but got {value!r}.")
+
+
+def _is_count(value: float) -> bool:
+    return 1 <= value < math.inf and value == int(value)
+
+
+@dataclass(frozen=True)
+class Trials(Stop):
+    """After so many trials. Failed ones count."""
+
+    count: int
+
+    def __post_init__(self) -> None:
+        _require(self.count, _is_count, "The number of trials must be a whole number from 1 up")
+
+    def met(self, progress: Progress) -> bool:
+        return progress.trials >= self.count
+
+    def trial_limit(self, size: int) -> float:
+        return int(self.count)
+
+
+@dataclass(frozen=True)
+class Fraction(Stop):
+    """After this share of the space, rounded up."""
+
+    share: float
+
+    def __post_init__(self) -> None:
+        _require(self.share, lambda share: 0 < share <= 1, "A fraction must lie above 0 and at most at 1")
+
+    def met(self, progress: Progress) -> bool:
+        return progress.trials >= self.trial_limit(progress.size)
+
+    def trial_limit(self, size: int) -> float:
+        # In binary, 0.07 of 100 is a little over 7.
+        return math.ceil(Decimal(str(float(self.share))) * size)
+
+
+@dataclass(frozen=True)
+class Time(Stop):
+    """After so many seconds. A trial that has begun is finished, and there is always at least one."""
+
+    seconds: float
+
+    def __post_init__(self) -> None:
+        _require(
+            self.seconds, lambda seconds: seconds > 0, "A time limit must be a positive number of seconds"
+        )
+
+    def met(self, progress: Progress) -> bool:
+        return progress.elapsed >= self.seconds
+
+    def time_limit(self) -> float:
+        return self.seconds
+
+
+@dataclass(frozen=True)
+class Target(Stop):
+    """Once the objective is this good or better."""
+
+    value: float
+
+    def __post_init__(self) -> None:
+        _require(self.value, math.isfinite, "A target must be a finite number")
+
+    def met(self, progress: Progress) -> bool:
+        if progress.best is None:
+            return False
+        return progress.best >= self.value if progress.maximize else progress.best <= self.value
+
+
+@dataclass(frozen=True)
+class NoImprovement(Stop):
+    """After so many trials in a row without a new best, counted from the first success."""
+
+    trials: int
+
+    def __post_init__(self) -> None:
+        _require(self.trials, _is_count, "The trials without improvement must be a whole number from 1 up")
+
+    def met(self, progress: Progress) -> bool:
+        return progress.best is not None and progress.since_improvement >= self.trials
+
+
+@dataclass(frozen=True)
+class When(Stop):
+    """Once the user's function of the progress is true."""
+
+    function: Callable[[Progress], bool]
+
+    def met(self, progress: Progress) -> bool:
+        return bool(self.function(progress))
+
+
+@dataclass(frozen=True)
+class _Either(Stop):
+    first: Stop
+    second: Stop
+
+    def met(self, progress: Progress) -> bool:
+        return self.first.met(progress) or self.second.met(progress)
+
+    def trial_limit(self, size: int) -> float:
+        return min(self.first.trial_limit(size), self.second.trial_limit(size))
+
+    def time_limit(self) -> float:
+        return min(self.first.time_limit(), self.second.time_limit())
+
+    def __repr__(self) -> str:
+        return f"({self.first} | {self.second})"
+
+
+@dataclass(frozen=True)
+class _Both(Stop):
+    first: Stop
+    second: Stop
+
+    def met(self, progress: Progress) -> bool:
+        return self.first.met(progress) and self.second.met(progress)
+
+    def trial_limit(self, size: int) -> float:
+        return max(self.first.trial_limit(size), self.second.trial_limit(size))
+
+    def time_limit(self) -> float:
+        return max(self.first.time_limit(), self.second.time_limit())
+
+    def __repr__(self) -> str:
+        return f"({self.first} & {self.second})"
+
+
+def as_stop(condition: Any) -> Stop:
+    """A condition, a function of the progress, or a list of these of which any one stops the search."""
+    if isinstance(condition, Stop):
+        return condition
+    if isinstance(condition, (list, tuple)) and condition:
+        first, *rest = condition
+        return as_stop(first) | as_stop(rest) if rest else as_stop(first)
+    if callable(condition) and not isinstance(condition, type):
+        return When(condition)
+    raise ProblemError(
+        f"A stop condition is Trials(n), Fraction(f), Time(seconds), Target(value), NoImprovement(n) or a "
+        f"function of the progress, but got {condition!r}."
+    )

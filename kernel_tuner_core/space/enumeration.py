@@ -1,0 +1,70 @@
+"""Lists the rows that pass the restrictions, adding one parameter at a time and pruning after each."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kernel_tuner_core.space.checks import Check
+from kernel_tuner_core.space.grid import Grid, Rows
+
+_BLOCK = 1 << 15
+
+
+class TooLargeError(Exception):
+    pass
+
+
+def blocks(
+    grid: Grid, order: Sequence[int], checks: Sequence[Check], effort: float = math.inf
+) -> Iterator[Rows]:
+    """Rows with the last column of `order` varying fastest, and zero in all others.
+
+    It works depth first on blocks, so memory stays small, and gives up after looking at `effort` rows.
+    """
+    depth_of = {column: depth for depth, column in enumerate(order, 1)}
+    due: list[list[Check]] = [[] for _ in range(len(order) + 1)]
+    for check in checks:
+        columns = order if check.columns is None else check.columns
+        due[max((depth_of.get(column, 0) for column in columns), default=0)].append(check)
+
+    stack = [(0, np.zeros((1, len(grid.names)), grid.dtype))]
+    while stack:
+        depth, rows = stack.pop()
+        if depth:
+            count = grid.counts[order[depth - 1]]
+            if len(rows) > (fitting := max(1, _BLOCK // count)):
+                stack.append((depth, rows[fitting:]))
+                rows = rows[:fitting]
+            rows = np.repeat(rows, count, axis=0)
+            rows[:, order[depth - 1]] = np.tile(np.arange(count, dtype=grid.dtype), len(rows) // count)
+            if (effort := effort - len(rows)) < 0:
+                raise TooLargeError
+        for check in due[depth]:
+            if len(rows):
+                rows = rows.compress(check.passes(rows), axis=0)
+        if len(rows) and depth == len(order):
+            yield rows
+        elif len(rows):
+            stack.append((depth + 1, rows))
+
+
+def pruning_order(grid: Grid, columns: Sequence[int], checks: Sequence[Check]) -> list[int]:
+    """Next come the parameters of whichever restriction can be judged after the least growth."""
+    order: list[int] = []
+    waiting = [set(check.columns or ()) & set(columns) for check in checks]
+    while waiting := [rest for needed in waiting if (rest := needed.difference(order))]:
+        order += sorted(min(waiting, key=grid.combinations))
+    return order + [column for column in columns if column not in order]
+
+
+def independent_parts(grid: Grid, checks: Sequence[Check]) -> list[tuple[list[int], list[Check]]]:
+    """Split the parameters into sets that no restriction ties together, each with its restrictions."""
+    parts: list[tuple[set[int], list[Check]]] = [
+        ({c}, []) for c, count in enumerate(grid.counts) if count > 1
+    ]
+    for check in checks:
+        tied = [part for part in parts if not part[0].isdisjoint(check.columns or ())]
+        parts = [part for part in parts if part[0].isdisjoint(check.columns or ())]
+        parts.append(({c for part in tied for c in part[0]}, [c for part in tied for c in part[1]] + [check]))
+    return [(sorted(columns), sorted(own, key=checks.index)) for columns, own in parts]
