@@ -1,0 +1,54 @@
+"""GLSL compute shaders on Vulkan, with KTT's conventions for bindings, push constants and local size."""
+
+from functools import partial
+from importlib import import_module
+
+from kernel_tuner_core.backends.vulkan.compiler import GlslCompiler, find_glslang
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
+from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.device import Device, DeviceInfo
+
+
+def backend(target: Target) -> Backend:
+    target.accept("Vulkan", "compiler")
+    if target.platform:
+        raise ProblemError(
+            f"Vulkan has no platform {target.platform}. Choose among its devices with device=."
+        )
+    return Backend(
+        language="Vulkan",
+        open_device=partial(_open_device, target.device),
+        open_compiler=partial(GlslCompiler, find_glslang(target.settings.get("compiler"))),
+        group_size_macros=("LOCAL_SIZE_X", "LOCAL_SIZE_Y", "LOCAL_SIZE_Z"),
+    )
+
+
+def devices() -> list[DeviceInfo]:
+    _require_binding()
+    from kernel_tuner_core.backends.vulkan.physical import Instance
+
+    with Instance() as instance:
+        found = [device.describe() for device in instance.devices()]
+    find_glslang(None)
+    return found
+
+
+def _open_device(index: int) -> Device:
+    _require_binding()
+    from kernel_tuner_core.backends.vulkan.driver import ShaderDevice, VulkanDriver
+
+    return ShaderDevice(VulkanDriver(index))
+
+
+def _require_binding() -> None:
+    try:
+        import_module("vulkan")
+    except ImportError as error:
+        raise BackendUnavailableError(
+            f"Vulkan's Python binding does not import: {error}. "
+            "Run `pip install 'kernel-tuner-bridge[vulkan]'`."
+        ) from None
+    except OSError:
+        raise BackendUnavailableError(
+            "The Vulkan loader, libvulkan, was not found. Install it (`sudo apt install libvulkan1`)."
+        ) from None

@@ -1,0 +1,87 @@
+"""Matching a call to a shader: arrays to bindings and scalars to push constants, each in their order."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.backends.vulkan.spirv import Interface
+from kernel_tuner_core.errors import ProblemError, TuningWarning
+from kernel_tuner_core.measure.device import Launch
+
+
+def check_arrays(interface: Interface, arrays: Sequence[tuple[int, np.dtype[Any]]]) -> None:
+    """`arrays` holds the position among the arguments, and the element type, of each."""
+    for number, binding in sorted(interface.bindings.items()):
+        if number >= len(arrays):
+            raise ProblemError(
+                f"No argument is left for the shader's buffer {binding.name} at binding {number}: there are "
+                f"{len(arrays)} arrays. Bindings count the arrays only, from 0."
+            )
+        position, dtype = arrays[number]
+        component = np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+        wanted, *others = binding.dtypes
+        if not (others or dtype.names or _same(component, wanted)):
+            raise ProblemError(
+                f"Argument {position} is an array of {dtype}, but the shader's buffer {binding.name} holds "
+                f"{wanted}. Convert it with .astype(np.{wanted}), or pass packed data as .view(np.{wanted})."
+            )
+
+
+def push_constants(interface: Interface, scalars: Sequence[tuple[int, Any]]) -> bytes:
+    """Each scalar at the offset that the shader gives it. A struct or complex number counts as its parts."""
+    values = [(position, part) for position, scalar in scalars for part in _parts(position, scalar)]
+    if len(values) < len(interface.constants):
+        raise ProblemError(
+            f"No argument is left for the shader's push constant {interface.constants[len(values)].name}: "
+            f"it has {len(interface.constants)}, and there are {len(values)} scalars."
+        )
+    # An optimiser drops a block that goes unused, so without one nothing can be called surplus.
+    if 0 < len(interface.constants) < len(values):
+        position = values[len(interface.constants)][0]
+        message = f"The shader has no push constant for argument {position} or for any scalar after it."
+        warnings.warn(message, TuningWarning, stacklevel=1)
+    block = bytearray(interface.constant_bytes)
+    for constant, (position, value) in zip(interface.constants, values, strict=False):
+        if not _same(value.dtype, constant.dtype):
+            raise ProblemError(
+                f"Argument {position} is {value.dtype}, but the shader's push constant {constant.name} is "
+                f"{constant.dtype}. Pass np.{constant.dtype}({value})."
+            )
+        block[constant.offset : constant.offset + value.itemsize] = value.tobytes()
+    return bytes(block)
+
+
+def check_local_size(interface: Interface, launch: Launch) -> None:
+    """A shader fixes its own size, so one that ignores the macros would be tuned to no effect."""
+    declared, tuned = interface.local_size, launch.group_size
+    differs = any(size not in (1, own) for size, own in zip(tuned, declared, strict=True))
+    if launch.group_size_given and differs and math.prod(declared) != math.prod(tuned):
+        raise ProblemError(
+            f"The shader's local size is {declared}, but the configuration's is {tuned}. Declare "
+            "`layout(local_size_x = LOCAL_SIZE_X, local_size_y = LOCAL_SIZE_Y, "
+            "local_size_z = LOCAL_SIZE_Z) in;`."
+        )
+
+
+def _same(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
+    integers = given.kind in "iub" and wanted.kind in "iu"
+    return given == wanted or (integers and given.isnative and given.itemsize == wanted.itemsize)
+
+
+def _parts(position: int, value: Any) -> Iterator[np.generic]:
+    if isinstance(value, np.ndarray):
+        for element in value.flat:
+            yield from _parts(position, element)
+    elif not isinstance(value, np.generic):
+        raise ProblemError(f"Argument {position} is {value!r}. Pass a NumPy array or scalar.")
+    elif isinstance(value, np.void):
+        for name in value.dtype.names or ():
+            yield from _parts(position, value[name])
+    elif isinstance(value, np.complexfloating):
+        yield from (value.real, value.imag)
+    else:
+        # A GLSL bool takes four bytes.
+        yield np.uint32(value) if isinstance(value, np.bool_) else value

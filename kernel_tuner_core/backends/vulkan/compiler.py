@@ -1,0 +1,94 @@
+"""GLSL to SPIR-V, by Khronos's reference compiler."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kernel_tuner_core.backends.source_folder import source_folder_options, write_sources
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, suggestion
+from kernel_tuner_core.measure.device import DeviceInfo, VariantError
+from kernel_tuner_core.measure.variant import Binary, Variant
+from kernel_tuner_core.search.outcome import Status
+
+# Raise it when the options or the text that every build gets change.
+_FORMAT = 1
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*\n", re.MULTILINE)
+
+
+def find_glslang(compiler: str | os.PathLike[str] | None) -> str:
+    if compiler and "glslang" not in Path(compiler).name:
+        raise ProblemError(
+            f"Vulkan shaders are built by glslang, not {compiler}. Give its path, or no compiler."
+        )
+    names = [os.fspath(compiler)] if compiler else ["glslang", "glslangValidator"]
+    for name in names:
+        if path := shutil.which(name):
+            return str(Path(path).absolute())
+    raise BackendUnavailableError(
+        f"The GLSL compiler ({' or '.join(names)}) was not found. "
+        "Install it (`sudo apt install glslang-tools`), or give its path with compiler=..."
+    )
+
+
+class GlslCompiler:
+    def __init__(self, path: str, device: DeviceInfo) -> None:
+        self._path = path
+        self._environment = "vulkan1.1" if device.details["api_version"].startswith("1.1.") else "vulkan1.2"
+
+    def identity(self) -> str:
+        answer = self._run("--version")
+        if answer.returncode:
+            raise BackendUnavailableError(f"{self._path} does not run. Reinstall it.\n{answer.stdout}")
+        return f"{_FORMAT} {self._environment} {answer.stdout}"
+
+    def build(self, variant: Variant) -> Binary:
+        text = _COMMENT.sub(" ", "\n".join([variant.source, *(text for _, text in variant.files)]))
+        functions = re.findall(r"\bvoid\s+(\w+)\s*\(", text)
+        options = [f"-D{name}={value}" for name, value in variant.defines]
+        if "main" not in functions and variant.name in functions:
+            # GLSL knows one entry point. This lets a shader keep the name it has in other languages.
+            options.append(f"-D{variant.name}=main")
+        if "--target-env" not in variant.options:
+            options += ["--target-env", self._environment]
+        with TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            source = write_sources(variant, folder, _with_includes(variant.source), ".comp")
+            output = folder / "variant.spv"
+            options += [*source_folder_options(variant, folder), *variant.options]
+            answer = self._run("-V", "--quiet", *options, "-o", str(output), str(source))
+            if not answer.returncode and output.exists():
+                return Binary(output.read_bytes())
+        message = answer.stdout.replace(str(source), variant.path or source.name)
+        message = message.replace(f"{folder}{os.sep}", "").strip()
+        if "compilation errors" in message:
+            # After any error the linker adds that the entry point is missing, which misleads.
+            message = message.partition("ERROR: Linking")[0].strip()
+        elif "Missing entry point" in message and not {"main", variant.name} & set(functions):
+            raise ProblemError(
+                f"The shader defines neither main nor {variant.name!r}. {suggestion(variant.name, functions)}"
+            )
+        raise VariantError(Status.COMPILE, message or f"glslang ended with status {answer.returncode}.")
+
+    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self._path, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+
+
+def _with_includes(source: str) -> str:
+    """Allow `#include`, as shaderc does by itself."""
+    version = _VERSION.search(source)
+    if version is None or "include" not in source:
+        return source
+    head, tail = source[: version.end()], source[version.end() :]
+    line = head.count("\n") + 1
+    return f"{head}#extension GL_GOOGLE_include_directive : enable\n#line {line}\n{tail}"

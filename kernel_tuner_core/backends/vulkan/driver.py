@@ -1,0 +1,131 @@
+"""A Vulkan device behind the `Driver` protocol."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+import vulkan as vk
+
+from kernel_tuner_core.backends.host_cache import evict_host_cache
+from kernel_tuner_core.backends.vulkan.arguments import check_arrays, check_local_size, push_constants
+from kernel_tuner_core.backends.vulkan.memory import Allocation, Transfers
+from kernel_tuner_core.backends.vulkan.physical import Instance, PhysicalDevice, cause
+from kernel_tuner_core.backends.vulkan.pipeline import Pipeline
+from kernel_tuner_core.backends.vulkan.queue import Queue
+from kernel_tuner_core.backends.vulkan.spirv import reflect
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
+from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, DeviceLostError, Launch, VariantError
+from kernel_tuner_core.measure.driver import Bytes, Kernel, Region
+from kernel_tuner_core.measure.driver_device import DriverDevice
+from kernel_tuner_core.measure.variant import Binary, Variant
+from kernel_tuner_core.search.outcome import Status
+
+# Vulkan does not tell the size of a cache. This is twice the largest on current GPUs.
+_EVICTION_BYTES = 256 << 20
+
+
+class ShaderDevice(DriverDevice):
+    """Checks the arrays itself, since a shader does not say how they interleave with the scalars."""
+
+    def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
+        interface = self._kernels[call.kernel].handle.interface
+        arrays = [
+            (i, self._arrays[a.id].dtype) for i, a in enumerate(call.arguments) if isinstance(a, Buffer)
+        ]
+        check_arrays(interface, arrays)
+        check_local_size(interface, call.launch)
+        return super().launch(call, repeat, restore, flush)
+
+
+class VulkanDriver:
+    def __init__(self, index: int) -> None:
+        with ExitStack() as cleanup:
+            self._physical = physical = _chosen(cleanup.enter_context(Instance()).devices(), index)
+            try:
+                self._device = physical.open()
+                cleanup.callback(vk.vkDestroyDevice, self._device, None)
+                self._queue = Queue(physical, self._device, cleanup)
+                self._transfers = Transfers(physical, self._device, self._queue, cleanup)
+            except vk.VkError as error:
+                raise BackendUnavailableError(
+                    f"{physical.describe().name} does not open ({cause(error)}). "
+                    "Check its driver with `vulkaninfo`, or choose another device."
+                ) from None
+            self._cleanup = cleanup.pop_all()
+
+    def describe(self) -> DeviceInfo:
+        return self._physical.describe()
+
+    def allocate(self, size: int) -> Allocation:
+        with _failing_as(Status.RUNTIME, f"Allocating {size} bytes"):
+            return Allocation(self._physical, self._device, size)
+
+    def free(self, memory: Allocation) -> None:
+        memory.free()
+
+    def write(self, region: Region, data: Bytes) -> None:
+        with _failing_as(Status.RUNTIME, "Writing a buffer"):
+            self._transfers.write(region, data)
+
+    def read(self, region: Region, into: Bytes) -> None:
+        with _failing_as(Status.RUNTIME, "Reading a buffer"):
+            self._transfers.read(region, into)
+
+    def load(self, variant: Variant, binary: Binary) -> Kernel:
+        interface = reflect(binary.data)
+        self._physical.check_shader(interface)
+        with _failing_as(Status.COMPILE, "The driver's build of the shader"):
+            pipeline = Pipeline(
+                self._device, binary.data, interface, self._physical.limits.maxStorageBufferRange
+            )
+        return Kernel(pipeline, resources={"shared_memory_bytes": interface.shared_bytes})
+
+    def unload(self, kernel: Kernel) -> None:
+        kernel.handle.close()
+
+    def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
+        pipeline: Pipeline = kernel.handle
+        arrays = [a for a in arguments if isinstance(a, Region)]
+        scalars = [(i, a) for i, a in enumerate(arguments) if not isinstance(a, Region)]
+        constants = push_constants(pipeline.interface, scalars)
+        self._physical.check_launch(launch.groups, max((array.size for array in arrays), default=0))
+        with _failing_as(Status.RUNTIME, "The launch"):
+            return self._queue.time(
+                partial(pipeline.bind, arrays, constants),
+                lambda commands: vk.vkCmdDispatch(commands, *launch.groups),
+            )
+
+    def evict_cache(self) -> None:
+        if self._physical.is_cpu:
+            evict_host_cache()
+            return
+        buffer = self._scratch.buffer
+        with _failing_as(Status.RUNTIME, "Evicting the cache"):
+            self._queue.submit(lambda commands: vk.vkCmdFillBuffer(commands, buffer, 0, _EVICTION_BYTES, 1))
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    @cached_property
+    def _scratch(self) -> Allocation:
+        scratch = self.allocate(_EVICTION_BYTES)
+        self._cleanup.callback(scratch.free)
+        return scratch
+
+
+def _chosen(devices: list[PhysicalDevice], index: int) -> PhysicalDevice:
+    if not 0 <= index < len(devices):
+        listed = ", ".join(f"{i} ({device.describe().name})" for i, device in enumerate(devices))
+        raise ProblemError(f"There is no Vulkan device {index}. Choose from: {listed}.")
+    return devices[index]
+
+
+@contextmanager
+def _failing_as(status: Status, action: str) -> Iterator[None]:
+    try:
+        yield
+    except vk.VkErrorDeviceLost:
+        raise DeviceLostError(Status.RUNTIME, f"{action} lost the device (VK_ERROR_DEVICE_LOST).") from None
+    except vk.VkError as error:
+        raise VariantError(status, f"{action} failed with {cause(error)}.") from None
