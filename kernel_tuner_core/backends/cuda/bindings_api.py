@@ -1,0 +1,160 @@
+"""The driver API through NVIDIA's cuda-bindings."""
+
+import ctypes
+import uuid
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from kernel_tuner_core.backends.cuda.api import driver_unavailable
+from kernel_tuner_core.errors import BackendUnavailableError
+from kernel_tuner_core.measure.device import Launch
+from kernel_tuner_core.measure.driver import Bytes
+
+
+class DriverError(RuntimeError):
+    """A call into the driver failed."""
+
+
+def call(function: Any, *arguments: Any) -> Any:
+    """The function's result, or a list if it has several."""
+    status, *results = function(*arguments)
+    if status:
+        failed, text = driver.cuGetErrorString(status)
+        meaning = "" if failed else f" ({text.decode()})"
+        raise DriverError(f"{function.__name__} failed with {status.name}{meaning}")
+    return results[0] if len(results) == 1 else results
+
+
+class BindingsApi:
+    """Host arrays are passed by address: the bindings would take a one-element array for an address."""
+
+    name = "cuda-bindings"
+    error: type[Exception] = DriverError
+
+    def __init__(self) -> None:
+        try:
+            call(driver.cuInit, 0)
+        except RuntimeError as error:
+            raise driver_unavailable(self.name, error) from error
+        built_for, supported = driver.CUDA_VERSION // 1000, self.driver_version() // 1000
+        if supported < built_for:
+            raise BackendUnavailableError(
+                f"cuda-bindings is for CUDA {built_for}, and this driver supports only CUDA {supported}. "
+                f"Run: pip install 'cuda-bindings=={supported}.*' nvidia-cuda-nvrtc-cu{supported}"
+            )
+        self._owned = ExitStack()
+
+    def driver_version(self) -> int:
+        return int(call(driver.cuDriverGetVersion))
+
+    def device_count(self) -> int:
+        return int(call(driver.cuDeviceGetCount))
+
+    def identify(self, device: int) -> dict[str, Any]:
+        handle = call(driver.cuDeviceGet, device)
+        return {
+            "device_name": _text(call(driver.cuDeviceGetName, 256, handle)),
+            "total_memory": call(driver.cuDeviceTotalMem, handle),
+            "pci_bus_id": _text(call(driver.cuDeviceGetPCIBusId, 32, handle)),
+            "uuid": str(uuid.UUID(bytes=call(driver.cuDeviceGetUuid, handle).bytes)),
+        }
+
+    def device_attribute(self, device: int, name: str) -> int:
+        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(call(driver.cuDeviceGetAttribute, attribute, call(driver.cuDeviceGet, device)))
+
+    def retain_context(self, device: int) -> None:
+        self._device = call(driver.cuDeviceGet, device)
+        self._context = call(driver.cuDevicePrimaryCtxRetain, self._device)
+
+    def release_context(self) -> None:
+        # The statuses are dropped: in a poisoned context these fail, and there is nothing more to do.
+        driver.cuCtxPushCurrent(self._context)
+        self._owned.close()
+        driver.cuCtxPopCurrent()
+        driver.cuDevicePrimaryCtxRelease(self._device)
+
+    def push_context(self) -> None:
+        call(driver.cuCtxPushCurrent, self._context)
+
+    def pop_context(self) -> None:
+        call(driver.cuCtxPopCurrent)
+
+    def allocate(self, size: int) -> int:
+        return int(call(driver.cuMemAlloc, size))
+
+    def free(self, address: int) -> None:
+        call(driver.cuMemFree, address)
+
+    def allocate_pinned(self, size: int) -> tuple[Bytes, int]:
+        host = int(call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_DEVICEMAP))
+        self._owned.callback(driver.cuMemFreeHost, host)
+        array = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host))
+        return array, int(call(driver.cuMemHostGetDevicePointer, host, 0))
+
+    def write(self, address: int, data: Bytes) -> None:
+        call(driver.cuMemcpyHtoD, address, data.ctypes.data, data.size)
+
+    def read(self, address: int, into: Bytes) -> None:
+        call(driver.cuMemcpyDtoH, into.ctypes.data, address, into.size)
+
+    def copy(self, target: int, source: int, size: int, stream: Any) -> None:
+        call(driver.cuMemcpyDtoDAsync, target, source, size, stream)
+
+    def clear(self, address: int, size: int, stream: Any) -> None:
+        call(driver.cuMemsetD8Async, address, 0, size, stream)
+
+    def load_module(self, cubin: bytes) -> Any:
+        return call(driver.cuModuleLoadData, np.frombuffer(cubin, np.uint8).ctypes.data)
+
+    def unload_module(self, module: Any) -> None:
+        call(driver.cuModuleUnload, module)
+
+    def symbol(self, module: Any, name: str) -> tuple[int, int]:
+        address, size = call(driver.cuModuleGetGlobal, module, name.encode())
+        return int(address), size
+
+    def function(self, module: Any, name: str) -> Any:
+        return call(driver.cuModuleGetFunction, module, name.encode())
+
+    def function_attribute(self, function: Any, name: str) -> int:
+        return int(call(driver.cuFuncGetAttribute, _function_attribute(name), function))
+
+    def set_function_attribute(self, function: Any, name: str, value: int) -> None:
+        call(driver.cuFuncSetAttribute, function, _function_attribute(name), value)
+
+    def launch(self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], stream: Any) -> None:
+        start = packed.ctypes.data
+        pointers = np.array([start + offset for offset in offsets], np.uintp)
+        geometry = (*launch.groups, *launch.group_size, launch.shared_bytes)
+        call(driver.cuLaunchKernel, function, *geometry, stream, pointers.ctypes.data if offsets else 0, 0)
+
+    def stream(self) -> Any:
+        stream = call(driver.cuStreamCreate, 0)
+        self._owned.callback(driver.cuStreamDestroy, stream)
+        return stream
+
+    def synchronize(self, stream: Any) -> None:
+        call(driver.cuStreamSynchronize, stream)
+
+    def event(self) -> Any:
+        event = call(driver.cuEventCreate, 0)
+        self._owned.callback(driver.cuEventDestroy, event)
+        return event
+
+    def record(self, event: Any, stream: Any) -> None:
+        call(driver.cuEventRecord, event, stream)
+
+    def elapsed(self, start: Any, end: Any) -> float:
+        return float(call(driver.cuEventElapsedTime, start, end))
+
+
+def _function_attribute(name: str) -> Any:
+    return getattr(driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+
+
+def _text(padded: bytes) -> str:
+    return padded.partition(b"\0")[0].decode()

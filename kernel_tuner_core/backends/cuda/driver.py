@@ -1,0 +1,184 @@
+"""The CUDA `Driver`, written once over either package's `Api`."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.backends.cuda.api import Api
+from kernel_tuner_core.backends.cuda.builtin import Builtins, builtin_cubin, comparing_kernel
+from kernel_tuner_core.backends.cuda.context import Context
+from kernel_tuner_core.backends.cuda.limits import ATTRIBUTES, check_fit
+from kernel_tuner_core.backends.cuda.packing import Layout, address
+from kernel_tuner_core.backends.cuda.symbols import Symbols, Texture, find_symbol
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
+from kernel_tuner_core.measure.device import DeviceInfo, DeviceLostError, Launch, VariantError
+from kernel_tuner_core.measure.driver import Bytes, Kernel, Region
+from kernel_tuner_core.measure.variant import Binary, Variant
+from kernel_tuner_core.search.outcome import Status
+
+_DYNAMIC_SHARED = "MAX_DYNAMIC_SHARED_SIZE_BYTES"
+_KERNEL_ATTRIBUTES = ("MAX_THREADS_PER_BLOCK", "NUM_REGS", "SHARED_SIZE_BYTES", _DYNAMIC_SHARED)
+
+
+def describe(api: Api, index: int) -> DeviceInfo:
+    count = api.device_count()
+    if not 0 <= index < count:
+        raise ProblemError(
+            f"There is no CUDA device {index}: found {count}. Run `ktune devices` to list them."
+        )
+    limits = {name: api.device_attribute(index, name) for name in ATTRIBUTES}
+    version = api.driver_version()
+    details = {
+        **api.identify(index),
+        "cuda_version": f"{version // 1000}.{version % 1000 // 10}",
+        "compute_capability": f"{limits['COMPUTE_CAPABILITY_MAJOR']}{limits['COMPUTE_CAPABILITY_MINOR']}",
+        "device_properties": limits,
+    }
+    shape = limits["MAX_BLOCK_DIM_X"], limits["MAX_BLOCK_DIM_Y"], limits["MAX_BLOCK_DIM_Z"]
+    return DeviceInfo(details["device_name"], False, limits["MAX_THREADS_PER_BLOCK"], shape, details)
+
+
+@dataclass
+class _Function:
+    module: Any
+    function: Any
+    layout: Layout
+    attributes: dict[str, int]
+
+
+class CudaDriver:
+    def __init__(self, api: Api, index: int, symbols: Symbols, compiler: str) -> None:
+        self._api = api
+        self._info = describe(api, index)
+        self._limits = self._info.details["device_properties"]
+        cubin = builtin_cubin(self._info, compiler)
+        self._context = Context(api, index)
+        self._stream = self._context.stream
+        self._cleanup = ExitStack()
+        self._eviction: int | None = None
+        with self._context.current():
+            self._start, self._end = api.event(), api.event()
+            self._builtins = Builtins(api, self._stream, cubin, self._limits["MULTIPROCESSOR_COUNT"])
+            self._cleanup.callback(self._builtins.close)
+            textures = {name: self._texture(name, texture) for name, texture in symbols.textures.items()}
+        self._variables = {**symbols.constants, **textures}
+
+    def describe(self) -> DeviceInfo:
+        return self._info
+
+    def allocate(self, size: int) -> int:
+        try:
+            with self._context.current():
+                return self._api.allocate(size)
+        except DeviceLostError:
+            raise
+        except VariantError as error:
+            raise ProblemError(
+                f"{self._info.name} has no room for {size:,} more bytes: {error}. Tuning keeps two copies of "
+                "each array on the device, and one of each answer. Tune on a smaller problem."
+            ) from None
+
+    def free(self, memory: int) -> None:
+        if not self._context.lost:
+            with self._context.current():
+                self._api.free(memory)
+
+    def write(self, region: Region, data: Bytes) -> None:
+        with self._context.current():
+            self._api.write(address(region), data)
+
+    def read(self, region: Region, into: Bytes) -> None:
+        with self._context.current():
+            self._api.read(address(region), into)
+
+    def copy(self, target: Region, source: Region) -> None:
+        with self._context.current():
+            self._api.copy(address(target), address(source), source.size, self._stream)
+            self._api.synchronize(self._stream)
+
+    def equal(self, first: Region, second: Region) -> bool:
+        one, other = address(first), address(second)
+        width = next(width for width in (8, 4, 2, 1) if not (one | other | first.size) % width)
+        with self._context.current():
+            return not self._builtins.differences(f"differ_bits{8 * width}", one, other, first.size // width)[
+                0
+            ]
+
+    def differences(
+        self, actual: Region, expected: Region, dtype: np.dtype[Any], atol: float, rtol: float
+    ) -> tuple[int, int] | None:
+        if (kernel := comparing_kernel(dtype, atol, rtol)) is None:
+            return None
+        count = actual.size // dtype.itemsize
+        with self._context.current():
+            return self._builtins.differences(kernel, address(actual), address(expected), count, atol, rtol)
+
+    def load(self, variant: Variant, binary: Binary) -> Kernel:
+        api, layout = self._api, Layout.of(variant, binary)
+        with self._context.current(), ExitStack() as on_failure:
+            module = api.load_module(binary.data)
+            on_failure.callback(api.unload_module, module)
+            self._fill_variables(module, variant, binary.notes["symbols"])
+            function = api.function(module, binary.notes["entry"])
+            attributes = {name: api.function_attribute(function, name) for name in _KERNEL_ATTRIBUTES}
+            on_failure.pop_all()
+        resources = {**binary.notes["resources"], "num_regs": attributes["NUM_REGS"]}
+        return Kernel(_Function(module, function, layout, attributes), layout.slots, resources)
+
+    def unload(self, kernel: Kernel) -> None:
+        if not self._context.lost:
+            with self._context.current():
+                kernel.handle.function = None  # In PyCUDA, a function keeps its module loaded.
+                self._api.unload_module(kernel.handle.module)
+
+    def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
+        api, stream, loaded = self._api, self._stream, kernel.handle
+        check_fit(launch, self._limits, loaded.attributes)
+        packed = loaded.layout.pack(arguments)
+        with self._context.current():
+            if launch.shared_bytes > loaded.attributes[_DYNAMIC_SHARED]:
+                # Beyond 48 KiB, a kernel has to opt in.
+                api.set_function_attribute(loaded.function, _DYNAMIC_SHARED, launch.shared_bytes)
+                loaded.attributes[_DYNAMIC_SHARED] = launch.shared_bytes
+            with self._builtins.held():
+                api.record(self._start, stream)
+                api.launch(loaded.function, launch, packed, loaded.layout.offsets, stream)
+                api.record(self._end, stream)
+            api.synchronize(stream)
+            return api.elapsed(self._start, self._end)
+
+    def evict_cache(self) -> None:
+        size = 2 * self._limits["L2_CACHE_SIZE"]
+        if self._eviction is None:
+            self._eviction = self.allocate(size)
+            self._cleanup.callback(self._api.free, self._eviction)
+        with self._context.current():
+            self._api.clear(self._eviction, size, self._stream)
+            self._api.synchronize(self._stream)
+
+    def close(self) -> None:
+        with suppress(VariantError), self._context.current():
+            self._cleanup.close()
+        self._api.release_context()
+
+    def _texture(self, name: str, texture: Texture) -> Bytes:
+        try:
+            from kernel_tuner_core.backends.cuda.textures import create_texture
+        except ImportError as error:
+            raise BackendUnavailableError(
+                "texmem_args needs texture objects, which PyCUDA lacks. Run: pip install cuda-bindings"
+            ) from error
+        return np.array([create_texture(name, texture, self._cleanup)], np.uint64).view(np.uint8)
+
+    def _fill_variables(self, module: Any, variant: Variant, compiled: list[str]) -> None:
+        for name, data in self._variables.items():
+            if (symbol := find_symbol(name, compiled, variant)) is None:
+                continue
+            where, size = self._api.symbol(module, symbol)
+            if data.size > size:
+                message = f"{name} holds {size} bytes, and was given {data.size}. Check its type and length."
+                raise VariantError(Status.RUNTIME, message)
+            self._api.write(where, data)

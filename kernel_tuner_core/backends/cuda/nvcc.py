@@ -1,0 +1,92 @@
+"""Building with nvcc, which also takes sources that include host headers."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from kernel_tuner_core.backends.cuda.assembly import Assembly, BuildFailure
+from kernel_tuner_core.backends.cuda.options import virtual_only
+from kernel_tuner_core.backends.cuda.source import Unit
+from kernel_tuner_core.errors import BackendUnavailableError
+
+# Taking the kernel's address instantiates it if it is a template, and shows its mangled name in the PTX.
+_PROBE = '#line 1 "__nv_name_map"\n__device__ void *ktune_entry = (void *){};\n'
+_PROBED = re.compile(r"^.*\.global\b.*\bktune_entry = ([\w$]+);$", re.MULTILINE)
+_ENVIRONMENT = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
+
+
+class Nvcc:
+    name = "nvcc"
+
+    def __init__(self, command: str = "nvcc") -> None:
+        self._path = _find(command)
+        try:
+            self._banner = _run([self._path, "--version"])
+            codes = _run([self._path, "--list-gpu-code"])
+        except (OSError, BuildFailure) as error:
+            raise BackendUnavailableError(
+                f"{self._path} is not a working nvcc ({error}). "
+                "For CUDA kernels, compiler is 'nvrtc', 'nvcc' or the path of an nvcc."
+            ) from error
+        release = re.search(r"release (\d+)\.(\d+)", self._banner)
+        self.version = (int(release[1]), int(release[2])) if release else (0, 0)
+        self.capabilities = [int(number) for number in re.findall(r"sm_(\d+)", codes)]
+
+    def identity(self) -> str:
+        return f"{self._path} {self._banner} {[os.environ.get(name) for name in _ENVIRONMENT]}"
+
+    def build(self, unit: Unit, options: list[str], architecture: str) -> Assembly:
+        with tempfile.TemporaryDirectory(prefix="ktune-nvcc-") as folder:
+            source, ptx, cubin = (Path(folder, f"ktune_unit.{suffix}") for suffix in ("cu", "ptx", "cubin"))
+            source.write_text(unit.text + _PROBE.format(unit.kernel), encoding="utf-8")
+            for name, text in unit.files.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            includes = [f"-I{path}" for path in unit.include_folders]
+            _run([self._path, *options, *includes, "--ptx", str(source), "-o", str(ptx)], folder)
+
+            text = ptx.read_text(encoding="utf-8", errors="replace")
+            probed = _PROBED.search(text)
+            if not probed or not re.search(rf"\.entry\s+{re.escape(probed[1])}\s*\(", text):
+                raise BuildFailure(f"__nv_name_map(1): error: {unit.kernel} is not a __global__ function")
+            ptx.write_text(_without_probe(text), encoding="utf-8")
+
+            flags = [*options, "--ptxas-options=--verbose"]
+            flags += [f"-code={architecture}"] if virtual_only(options) else []
+            report = _run([self._path, *flags, "--cubin", str(ptx), "-o", str(cubin)], folder)
+            return Assembly(cubin.read_bytes(), text, report, probed[1])
+
+
+def _without_probe(ptx: str) -> str:
+    # The variable stays, because debug information may refer to it.
+    return _PROBED.sub(lambda line: line[0].partition(" = ")[0] + ";", ptx)
+
+
+def _find(command: str) -> str:
+    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    folders = [*os.get_exec_path(), *(str(Path(home, "bin")) for home in homes if home)]
+    if path := shutil.which(command, path=os.pathsep.join(folders)):
+        return path
+    raise BackendUnavailableError(
+        f"{command} was not found on the PATH or under CUDA_HOME. "
+        "Install the CUDA Toolkit, for example with: conda install -c conda-forge cuda-nvcc"
+    )
+
+
+def _run(command: list[str], scratch: str | None = None) -> str:
+    done = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        env={**os.environ, "TMPDIR": scratch} if scratch else None,
+        check=False,
+    )
+    if done.returncode:
+        text = done.stdout.replace(f"{scratch}{os.sep}", "") if scratch else done.stdout
+        raise BuildFailure(text.strip() or f"nvcc ended with status {done.returncode}")
+    return done.stdout

@@ -1,0 +1,68 @@
+"""Building in this process with NVRTC, which is quick but takes device code only."""
+
+from typing import Any
+
+from kernel_tuner_core.backends.cuda.assembly import Assembly, BuildFailure
+from kernel_tuner_core.backends.cuda.options import virtual_only, without_host_options
+from kernel_tuner_core.backends.cuda.source import Unit
+from kernel_tuner_core.errors import BackendUnavailableError
+
+
+class Nvrtc:
+    name = "NVRTC"
+
+    def __init__(self) -> None:
+        try:
+            from cuda.bindings import nvrtc
+            from cuda.pathfinder import find_nvidia_header_directory
+
+            _, major, minor = nvrtc.nvrtcVersion()
+        except (ImportError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise BackendUnavailableError(
+                f"NVRTC did not load ({cause}). Run: pip install 'kernel-tuner-bridge[cuda]'"
+            ) from error
+        self._nvrtc: Any = nvrtc
+        self.version = (major, minor)
+        self.capabilities = [int(number) for number in nvrtc.nvrtcGetSupportedArchs()[1]]
+        self._headers = [folder for folder in map(find_nvidia_header_directory, ("cudart", "cccl")) if folder]
+
+    def identity(self) -> str:
+        return f"NVRTC {self.version} {self._headers}"
+
+    def build(self, unit: Unit, options: list[str], architecture: str) -> Assembly:
+        if virtual_only(options):
+            raise BuildFailure(f"NVRTC makes no machine code for -arch=compute_*. Use -arch={architecture}.")
+        flags = [*without_host_options(options), "--ptxas-options=--verbose"]
+        flags += [f"-I{folder}" for folder in (*unit.include_folders, *self._headers)]
+        if self.version >= (12, 9):
+            # NVRTC's own cache starts the driver in every build worker, and a hit skips ptxas's report.
+            flags.append("--no-cache")
+        texts, names = [text.encode() for text in unit.files.values()], [name.encode() for name in unit.files]
+        (program,) = self._call("CreateProgram", unit.text.encode(), b"kernel.cu", len(names), texts, names)
+        try:
+            return self._compile(program, unit.kernel.encode(), [flag.encode() for flag in flags])
+        finally:
+            self._nvrtc.nvrtcDestroyProgram(program)
+
+    def _compile(self, program: Any, kernel: bytes, flags: list[bytes]) -> Assembly:
+        self._call("AddNameExpression", program, kernel)
+        (status,) = self._nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = self._fetch("ProgramLog", program).decode(errors="replace").replace("\0", "")
+        if status:
+            raise BuildFailure(log.strip() or status.name)
+        (entry,) = self._call("GetLoweredName", program, kernel)
+        ptx = self._fetch("PTX", program).decode(errors="replace")
+        return Assembly(self._fetch("CUBIN", program), ptx, log, entry.decode())
+
+    def _fetch(self, what: str, program: Any) -> bytes:
+        (size,) = self._call(f"Get{what}Size", program)
+        into = bytearray(size)
+        self._call(f"Get{what}", program, into)
+        return bytes(into)
+
+    def _call(self, function: str, *arguments: Any) -> Any:
+        status, *results = getattr(self._nvrtc, f"nvrtc{function}")(*arguments)
+        if status:
+            raise BuildFailure(f"nvrtc{function} failed: {status.name}")
+        return results

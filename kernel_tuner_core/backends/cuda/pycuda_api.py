@@ -1,0 +1,155 @@
+"""The driver API through PyCUDA."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.backends.cuda.api import driver_unavailable
+from kernel_tuner_core.measure.device import Launch
+from kernel_tuner_core.measure.driver import Bytes
+
+
+@dataclass
+class _Owned:
+    """PyCUDA frees an object when its last reference goes, so there is just this one."""
+
+    value: Any
+
+
+@cache
+def _primary_context(driver: Any, device: int) -> Any:
+    """Kept until exit, as pycuda.autoprimaryctx does: `detach` would leave a released context current."""
+    return driver.Device(device).retain_primary_context()
+
+
+class PyCudaApi:
+    name = "PyCUDA"
+
+    def __init__(self) -> None:
+        try:
+            from pycuda import driver
+        except ModuleNotFoundError:
+            raise
+        except ImportError as error:  # PyCUDA is linked against the driver's library.
+            raise driver_unavailable(self.name, error) from error
+        self._driver: Any = driver
+        self.error: type[Exception] = driver.Error
+        try:
+            driver.init()
+        except driver.Error as error:
+            raise driver_unavailable(self.name, error) from error
+        self._allocations: dict[int, Any] = {}
+        self._owned: list[_Owned] = []
+
+    def driver_version(self) -> int:
+        return int(self._driver.get_driver_version())
+
+    def device_count(self) -> int:
+        return int(self._driver.Device.count())
+
+    def identify(self, device: int) -> dict[str, Any]:
+        handle = self._driver.Device(device)
+        return {
+            "device_name": handle.name(),
+            "total_memory": handle.total_memory(),
+            "pci_bus_id": handle.pci_bus_id(),
+        }
+
+    def device_attribute(self, device: int, name: str) -> int:
+        return int(self._driver.Device(device).get_attribute(getattr(self._driver.device_attribute, name)))
+
+    def retain_context(self, device: int) -> None:
+        self._context = _primary_context(self._driver, device)
+
+    def release_context(self) -> None:
+        with suppress(self.error):
+            self.push_context()
+            self._allocations.clear()
+            while self._owned:
+                self._owned.pop().value = None
+            self.pop_context()
+
+    def push_context(self) -> None:
+        self._context.push()
+
+    def pop_context(self) -> None:
+        self._driver.Context.pop()
+
+    def allocate(self, size: int) -> int:
+        allocation = self._driver.mem_alloc(size)
+        self._allocations[int(allocation)] = allocation
+        return int(allocation)
+
+    def free(self, address: int) -> None:
+        self._allocations.pop(address).free()
+
+    def allocate_pinned(self, size: int) -> tuple[Bytes, int]:
+        array = self._driver.pagelocked_empty(
+            size, np.uint8, mem_flags=self._driver.host_alloc_flags.DEVICEMAP
+        )
+        return array, int(array.base.get_device_pointer())
+
+    def write(self, address: int, data: Bytes) -> None:
+        self._driver.memcpy_htod(address, data)
+
+    def read(self, address: int, into: Bytes) -> None:
+        self._driver.memcpy_dtoh(into, address)
+
+    def copy(self, target: int, source: int, size: int, stream: Any) -> None:
+        self._driver.memcpy_dtod_async(target, source, size, stream.value)
+
+    def clear(self, address: int, size: int, stream: Any) -> None:
+        self._driver.memset_d8_async(address, 0, size, stream.value)
+
+    def load_module(self, cubin: bytes) -> Any:
+        return _Owned(self._driver.module_from_buffer(cubin))
+
+    def unload_module(self, module: Any) -> None:
+        module.value = None
+
+    def symbol(self, module: Any, name: str) -> tuple[int, int]:
+        address, size = module.value.get_global(name)
+        return int(address), size
+
+    def function(self, module: Any, name: str) -> Any:
+        return module.value.get_function(name)
+
+    def function_attribute(self, function: Any, name: str) -> int:
+        return int(function.get_attribute(getattr(self._driver.function_attribute, name)))
+
+    def set_function_attribute(self, function: Any, name: str, value: int) -> None:
+        function.set_attribute(getattr(self._driver.function_attribute, name), value)
+
+    def launch(self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], stream: Any) -> None:
+        # PyCUDA copies a host array into the argument space byte for byte. Given the arguments one by one,
+        # it would misalign structs, and refuse bool and half.
+        arguments = [packed] if offsets else []
+        function(
+            *arguments,
+            grid=launch.groups,
+            block=launch.group_size,
+            shared=launch.shared_bytes,
+            stream=stream.value,
+        )
+
+    def stream(self) -> Any:
+        return self._own(self._driver.Stream())
+
+    def synchronize(self, stream: Any) -> None:
+        stream.value.synchronize()
+
+    def event(self) -> Any:
+        return self._own(self._driver.Event())
+
+    def record(self, event: Any, stream: Any) -> None:
+        event.value.record(stream.value)
+
+    def elapsed(self, start: Any, end: Any) -> float:
+        return float(start.value.time_till(end.value))
+
+    def _own(self, value: Any) -> _Owned:
+        self._owned.append(_Owned(value))
+        return self._owned[-1]

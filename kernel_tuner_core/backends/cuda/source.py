@@ -1,0 +1,66 @@
+"""A variant as the text that NVRTC and nvcc are given."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernel_tuner_core.measure.variant import Variant
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_KERNEL = re.compile(r"__global__\b[^;{}]*?\b(?!__|void\b)(\w+)\s*\(")
+_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)["<]([^">\n]+)[">]', re.MULTILINE)
+_TEXTURE_REFERENCE = re.compile(r"^([ \t]*)(?:static[ \t]+)?texture(?=[ \t]*<)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A translation unit, and the kernel that is wanted of it."""
+
+    kernel: str
+    text: str
+    files: dict[str, str]
+    """Included by `text`, under names that are safe to write into any folder."""
+    include_folders: tuple[str, ...]
+
+
+def unit_of(variant: Variant, *, unroll_constants: bool) -> Unit:
+    """With `unroll_constants`, a macro named like `loop_unroll_factor` is treated as Kernel Tuner does."""
+    factors = {n: v for n, v in variant.defines if unroll_constants and "loop_unroll_factor" in n}
+    renamed = {name: f"ktune_file_{number}.h" for number, (name, _) in enumerate(variant.files)}
+
+    def adapted(name: str, text: str) -> str:
+        text = text.removeprefix("\ufeff")
+        for factor in (factor for factor, value in factors.items() if value == "0"):
+            text = re.sub(rf"#[ \t]*pragma[ \t]+unroll[ \t(]+{re.escape(factor)}\b[ \t)]*", "", text)
+        text = _INCLUDE.sub(lambda m: f'{m[1]}"{renamed[m[2]]}"' if m[2] in renamed else m[0], text)
+        text = _TEXTURE_REFERENCE.sub(r"\1__constant__ ktune_texture", text)
+        return f"#line 1 {json.dumps(name, ensure_ascii=False)}\n{text}\n"
+
+    source = adapted(Path(variant.path).name or "kernel.cu", variant.source)
+    files = {renamed[name]: adapted(name, text) for name, text in variant.files}
+    prefix = "".join(
+        f"constexpr int {name} = {value};\n" if name in factors else f"#define {name} {value}\n"
+        for name, value in variant.defines
+        if factors.get(name) != "0"
+    )
+    if any("ktune_texture" in text for text in (source, *files.values())):
+        # Ahead of the macros, which may have any name.
+        prefix = Path(__file__).with_name("texture_references.cuh").read_text(encoding="utf-8") + prefix
+    return Unit(variant.name, prefix + source, files, variant.include_folders)
+
+
+def code_of(variant: Variant) -> str:
+    """All of the variant's own text, without comments."""
+    return _COMMENT.sub(" ", "\n".join([variant.source, *(text for _, text in variant.files)]))
+
+
+def kernel_names(variant: Variant) -> list[str]:
+    """The kernels that show in the text. Macros and headers may hold more."""
+    bounds_removed = re.sub(r"__\w+__\s*\((?:[^()]|\([^()]*\))*\)", " ", code_of(variant))
+    return _KERNEL.findall(bounds_removed)
+
+
+def plain_name(kernel: str) -> str:
+    """`scale` for `blas::scale<float, 4>`."""
+    return kernel.partition("<")[0].rpartition("::")[2].strip()

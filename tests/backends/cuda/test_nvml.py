@@ -1,0 +1,51 @@
+import pytest
+
+from kernel_tuner_core.backends.cuda.nvml import NVMLObserver, summary
+from kernel_tuner_core.backends.cuda.registers import RegisterObserver
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
+from kernel_tuner_core.measure.device import DeviceInfo
+
+RAMP = [(0.0, 60.0), (0.2, 70.0), (0.3, 80.0), (0.4, 90.0), (0.6, 290.0), (0.8, 300.0), (1.0, 320.0)]
+
+
+def test_energy_is_the_settled_power_times_one_launch():
+    values = summary(["nvml_energy", "nvml_power"], {"power": RAMP}, 2.0, save_all=False)
+    assert values == {"nvml_power": 300.0, "nvml_energy": pytest.approx(0.6)}
+
+
+def test_save_all_keeps_every_reading():
+    values = summary(["core_freq"], {"core_freq": [(0.0, 300), (0.1, 1900)]}, 2.0, save_all=True)
+    assert values == {"core_freq": 1900, "core_freqs": [300, 1900]}
+
+
+def test_beside_power_a_clock_also_has_kernel_tuners_second_name():
+    values = summary(
+        ["power_readings", "mem_freq"], {"power": RAMP[:1], "mem_freq": [(0, 9)]}, 1, save_all=False
+    )
+    assert values == {"power_readings": [[0.0, 60.0]], "mem_freq": 9, "pwr_mem_freq": 9}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"use_locked_clocks": True}, "use_locked_clocks .* only reads"),
+        ({"nvidia_smi_fallback": "nvidia-smi"}, "nvidia_smi_fallback .* only reads"),
+        ({"observables": ["nvml_enrgy"]}, "Did you mean 'nvml_energy'"),
+        ({"continuous_duration": 0}, "continuous_duration is 0"),
+    ],
+)
+def test_what_it_cannot_do_is_named(arguments, message):
+    with pytest.raises(ProblemError, match=message):
+        NVMLObserver(**{"observables": ["nvml_power"], **arguments})
+
+
+@pytest.mark.parametrize("observer", [NVMLObserver(["temperature"]), RegisterObserver()])
+def test_another_kind_of_device_is_refused(observer):
+    with pytest.raises(ProblemError, match="Some CPU"):
+        observer.register_device(DeviceInfo("Some CPU", True))
+
+
+def test_a_gpu_that_nvml_cannot_open_is_named():
+    pytest.importorskip("pynvml")
+    with pytest.raises(BackendUnavailableError, match=r"GPU 999.*nvidia-smi"):
+        NVMLObserver(["temperature"], device=999).register_device(DeviceInfo("", False))
