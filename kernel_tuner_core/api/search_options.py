@@ -3,19 +3,24 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any
 
 from kernel_tuner_core.errors import ProblemError, suggestion
+from kernel_tuner_core.search.adapter.ask_tell import AskTell, AskTellAdapter
+from kernel_tuner_core.search.adapter.cost_func import COMMON_OPTIONS
+from kernel_tuner_core.search.adapter.runner import tuned_by
 from kernel_tuner_core.search.clock import SimulatedClock, WallClock
 from kernel_tuner_core.search.journal import Journal
 from kernel_tuner_core.search.outcome import Objective
 from kernel_tuner_core.search.session import RecallHook, Session
 from kernel_tuner_core.search.stop import Fraction, Stop, Time, Trials, as_stop
-from kernel_tuner_core.search.strategy import Prior, StrategyFactory
+from kernel_tuner_core.search.strategy import Prior, Search, Strategy, StrategyFactory
 from kernel_tuner_core.space import Row, SearchSpace
+from kernel_tuner_core.storage.records import to_record
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,18 @@ class _Named:
 
 STRATEGIES = {
     "auto": _Named("auto", "Auto"),
-    "bayes_opt": _Named("auto_bayes_opt", "BayesOpt", Trials(100)),
     "brute_force": _Named("brute_force", "BruteForce"),
     "random_sample": _Named("random_sample", "RandomSample", Fraction(0.1)),
+    "bayes_opt": _Named("auto_bayes_opt", "BayesOpt", Trials(100)),
+    **{name: _Named("mls", name, Trials(100)) for name in ("mls", "greedy_mls", "ordered_greedy_mls")},
+    **{name: _Named(name, name, Trials(100)) for name in ("greedy_ils", "mcmc")},
+    **{
+        name: _Named(name, name) for name in ("genetic_algorithm", "diff_evo", "nsga2", "simulated_annealing")
+    },
+    **{name: _Named(name, name) for name in ("pso", "firefly_algorithm")},
+    **{name: _Named(name, name) for name in ("minimize", "basinhopping", "dual_annealing")},
 }
 _UNSUPPORTED = ("skopt", "pyatf_strategies", "hybrid_vndx", "adaptive_tabu_greywolf", "nsga3")
-_COMMON_OPTIONS = ("max_fevals", "time_limit", "fraction", "x0", "searchspace_construction_options")
 
 
 def open_session(
@@ -57,12 +68,17 @@ def open_session(
     condition = _stop_condition(options, stop)
     if strategy is None:
         strategy = "brute_force" if condition is None and not priors else "auto"
-    named = _look_up(strategy)
-    factory = getattr(import_module(f"kernel_tuner_core.search.strategies.{named.module}"), named.factory)
+    if isinstance(strategy, str):
+        named = _look_up(strategy)
+        module = import_module(f"kernel_tuner_core.search.strategies.{named.module}")
+        factory = _with_options(getattr(module, named.factory), strategy, options)
+        condition = named.default_stop if condition is None else condition
+    else:
+        factory = _users_own(strategy, options, space)
     return Session(
         space,
-        _with_options(factory, strategy, options),
-        stop=named.default_stop if condition is None else condition,
+        factory,
+        stop=condition,
         objectives=objectives,
         seed=seed,
         start=_start(space, options.get("x0")),
@@ -81,11 +97,47 @@ def _look_up(name: str) -> _Named:
     return STRATEGIES[name]
 
 
+def _users_own(strategy: Any, options: Mapping[str, Any], space: SearchSpace) -> StrategyFactory:
+    if tune := getattr(strategy, "tune", None):
+        if isinstance(strategy, type) and "self" in inspect.signature(tune).parameters:
+            raise ProblemError(
+                f"Pass an instance of the strategy, as in {strategy.__name__}(), not its class."
+            )
+        return lambda search: tuned_by(search, strategy, options, to_record)
+    if isinstance(strategy, AskTell) and not isinstance(strategy, type):
+        if len(space.groups) > 1:
+            raise ProblemError("Each group needs a fresh strategy, so pass the class and not an instance.")
+        return _with_options(
+            lambda search: AskTellAdapter(search, strategy), type(strategy).__name__, options
+        )
+    forms = "a name, an object with ask and tell or with tune, or a class that makes the former from a Search"
+    if not callable(strategy):
+        raise ProblemError(f"A strategy is {forms}, but got {strategy!r}.")
+    make = _with_options(strategy, getattr(strategy, "__name__", "custom"), options)
+
+    def factory(search: Search) -> Strategy:
+        made = make(search)
+        if isinstance(made, AskTell):
+            return AskTellAdapter(search, made)
+        if not hasattr(made, "propose"):
+            raise ProblemError(f"A strategy is {forms}, but {strategy!r} made {made!r}.")
+        return made
+
+    try:
+        inspect.signature(strategy).bind(None, **getattr(make, "keywords", {}))
+    except TypeError as error:
+        raise ProblemError(
+            f"A strategy is {forms}, but {strategy!r} cannot be called so ({error}). "
+            "Wrap a function of a cost function and a space in OptAlgWrapper."
+        ) from None
+    return factory
+
+
 def _with_options(factory: Any, name: str, options: Mapping[str, Any]) -> StrategyFactory:
     arguments = inspect.signature(factory).parameters.values()
     own = [argument.name for argument in arguments if argument.kind is argument.KEYWORD_ONLY]
     for key in options:
-        if key not in (known := [*own, *_COMMON_OPTIONS]):
+        if key not in (known := [*own, *COMMON_OPTIONS]):
             raise ProblemError(f"The strategy {name!r} has no option {key!r}. {suggestion(str(key), known)}")
     return partial(factory, **{key: value for key, value in options.items() if key in own})
 
@@ -96,8 +148,8 @@ def _stop_condition(options: Mapping[str, Any], stop: Any) -> Stop | None:
         conditions.append(Trials(options["max_fevals"]))
     elif options.get("fraction") is not None:
         conditions.append(Fraction(options["fraction"]))
-    if options.get("time_limit") is not None:
-        conditions.append(Time(options["time_limit"]))
+    if (limit := options.get("time_limit")) is not None:
+        conditions.append(Time(limit.total_seconds() if isinstance(limit, timedelta) else limit))
     return as_stop(conditions) if conditions else None
 
 

@@ -11,16 +11,15 @@ import numpy as np
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.search.clock import Clock, WallClock
+from kernel_tuner_core.search.in_turn import InTurn
 from kernel_tuner_core.search.journal import Journal
-from kernel_tuner_core.search.outcome import Objective, Outcome, Status
+from kernel_tuner_core.search.outcome import Objective, Outcome
 from kernel_tuner_core.search.stop import Progress, Stop
-from kernel_tuner_core.search.strategy import Closeable, Prior, Search, StrategyFactory
+from kernel_tuner_core.search.strategy import INVALID, Closeable, Prior, Search, StrategyFactory
 from kernel_tuner_core.space import Row, SearchSpace
 
 # A strategy that proposes nothing new this many times in a row has converged.
 _MAX_STALE_PROPOSALS = 10_000
-
-_INVALID = Outcome(Status.CONSTRAINTS, message="The configuration breaks a restriction.")
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,8 @@ class Session:
         started = time.perf_counter()
         budget = None if self._limit == math.inf else int(self._limit)
         rng = np.random.default_rng(seed)
-        self._strategy = strategy(Search(space, rng, self.objectives, budget, start, priors, self._spent))
+        search = Search(space, rng, self.objectives, budget, start, priors, self._spent, stop is not None)
+        self._strategy = InTurn(search, strategy) if len(space.groups) > 1 else strategy(search)
         self._strategy_seconds = time.perf_counter() - started
         self.adaptive: bool = getattr(self._strategy, "adaptive", True)
         """Whether outcomes change what is proposed, so that asking far ahead makes the search worse."""
@@ -93,6 +93,8 @@ class Session:
                 self._accept(
                     trial, self._on_recall(trial.configuration, recalled) if self._on_recall else recalled
                 )
+        if self._exhausted or self._stop_met:
+            self.close()
         return trials
 
     def tell(self, trial: Trial, outcome: Outcome) -> Outcome:
@@ -162,8 +164,8 @@ class Session:
 
     def close(self) -> None:
         """End the search and release the strategy. The journal stays open: it is the caller's."""
-        self._closed = True
-        if isinstance(self._strategy, Closeable):
+        was_closed, self._closed = self._closed, True
+        if not was_closed and isinstance(self._strategy, Closeable):
             self._strategy.close()
 
     def __enter__(self) -> Self:
@@ -186,7 +188,7 @@ class Session:
                 if row in self._in_flight:
                     self._in_flight[row] += 1
                 elif row in self._outcomes or not self.space.has_row(row):
-                    self._strategy.hear(row, self._outcomes.get(row, _INVALID))
+                    self._strategy.hear(row, self._outcomes.get(row, INVALID))
                 else:
                     return row
             self._exhausted = not self._in_flight
@@ -210,6 +212,8 @@ class Session:
         self._strategy_seconds += time.perf_counter() - started
         if self._stop is not None and not self._stop_met and len(self.history) < self._limit:
             self._stop_met = self._stop.met(self.progress)
+        if self.finished:
+            self.close()
 
     def _enter_front(self, result: Result) -> bool:
         costs = tuple(objective.cost(result[1]) for objective in self.objectives)
@@ -219,8 +223,9 @@ class Session:
         return True
 
     def _spent(self) -> float:
-        seconds = math.inf if self._stop is None else self._stop.time_limit()
-        return min(1.0, max(len(self.history) / self._limit, self.clock.elapsed() / seconds))
+        if self._stop is None:
+            return 0.0
+        return min(1.0, max(len(self.history) / self._limit, self.clock.elapsed() / self._stop.time_limit()))
 
 
 def _covers(costs: tuple[float, ...], others: tuple[float, ...]) -> bool:

@@ -6,11 +6,14 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from kernel_tuner_core.search.outcome import Objective, Outcome
+from kernel_tuner_core.search.outcome import Objective, Outcome, Status
 from kernel_tuner_core.space import Row, SearchSpace
 
 Prior = Sequence[tuple[dict[str, object], Outcome]]
 """The results of one earlier run. Its configurations need not lie in this space."""
+
+INVALID = Outcome(Status.CONSTRAINTS, message="The configuration breaks a restriction.")
+"""What a strategy hears of a row outside the space, which is never run and costs no trial."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Search:
     priors: Sequence[Prior] = ()
     spent: Callable[[], float] = lambda: 0.0
     """The share of the trials or of the time that is gone, from 0 to 1."""
+    has_stop: bool = False
+    """Whether a stop condition will end the search, so that a strategy that has converged should go on."""
 
     def cost(self, outcome: Outcome) -> float:
         """The first objective, such that lower is better and a failure is infinite."""

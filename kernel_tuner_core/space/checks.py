@@ -2,8 +2,9 @@
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from numpy.typing import NDArray
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.space.expression import EVALUATION_ERRORS, Expression, Term, describe
 from kernel_tuner_core.space.grid import Grid, Mask, Rows
-from kernel_tuner_core.space.vectorised import Numbers, shortfall, vectorise
+from kernel_tuner_core.space.vectorised import Indices, Numbers, Vector, Vectoriser
 
 Verdicts = NDArray[np.int8]
 
-_TABLE_LIMIT = 1 << 15
-_BATCH = 10_000
+_TABLE_LIMIT = 1 << 20
+_TABLE_ADVANTAGE = 16  # Roughly how much cheaper an entry of a table is than a row.
+_PROOF_LIMIT = 1 << 15
+_UNSURE = 3
 
 
 class Verdict(IntEnum):
@@ -84,39 +87,56 @@ class TextCheck(Check):
         self._tree = tree
         self._term = Term(tree)
         self.columns = tuple(sorted(grid.columns[name] for name in self._term.names))
-        self._vector = vectorise(tree, grid)
-        self._shortfall: Callable[[Rows], Numbers] | None = None
-        self._table: Verdicts | None = None
-        if grid.combinations(self.columns) <= _TABLE_LIMIT:
-            self._table = self._evaluate(grid.all_rows(self.columns))
+        self._vector = Vectoriser(grid).value(tree)
+        self._combinations = grid.combinations(self.columns)
+        self._judged = 0
 
     @property
     def never_raises(self) -> bool:
-        return self._table is not None and Verdict.RAISED.value not in self._table
+        if self._combinations > _PROOF_LIMIT:
+            return False
+        return Verdict.RAISED.value not in self.judge(self.grid.all_rows(self.columns))
 
     def judge(self, rows: Rows) -> Verdicts:
-        if self._table is None:
-            return self._evaluate(rows)
-        return self._table.take(self.grid.codes(rows, self.columns))
+        self._judged += len(rows)
+        if self._combinations <= min(_TABLE_LIMIT, _TABLE_ADVANTAGE * max(self._judged, 256)):
+            verdicts = self._table.take(self.grid.codes(rows, self.columns))
+        else:
+            verdicts = self._evaluate(rows.T, (len(rows),))
+        if verdicts.max(initial=0) == _UNSURE:
+            unsure = verdicts == _UNSURE
+            distinct, inverse = self.grid.distinct(rows[unsure], self.columns)
+            verdicts[unsure] = np.array([self._ask_python(row) for row in distinct.tolist()], np.int8)[
+                inverse
+            ]
+        return verdicts
 
     def explain(self, configuration: dict[str, Any]) -> None:
         self._expression(configuration)
         super().explain(configuration)
 
     def shortfall(self, rows: Rows) -> Numbers:
-        self._shortfall = self._shortfall or shortfall(self._tree, self.grid)
         with np.errstate(all="ignore"):
-            return self._shortfall(rows)
+            return self._shortfall(rows.T)
 
-    def _evaluate(self, rows: Rows) -> Verdicts:
+    @cached_property
+    def _shortfall(self) -> Vector:
+        return Vectoriser(self.grid, exact=False).shortfall(self._tree)
+
+    @cached_property
+    def _table(self) -> Verdicts:
+        """Each parameter gets an axis, so a part of the expression costs only as much as what it reads."""
+        varying = [column for column in self.columns if self.grid.counts[column] > 1]
+        shape = tuple(self.grid.counts[column] for column in varying)
+        indices = dict.fromkeys(self.columns, np.zeros((), np.intp))
+        indices.update(zip(varying, np.indices(shape, sparse=True), strict=True))
+        return self._evaluate(indices, shape).ravel()
+
+    def _evaluate(self, indices: Indices, shape: tuple[int, ...]) -> Verdicts:
         with np.errstate(all="ignore"):
-            numbers = self._vector(rows)
-        verdicts = (numbers != 0).astype(np.int8)
-        if (unsure := np.isnan(numbers)).any():
-            distinct, inverse = self.grid.distinct(rows[unsure], self.columns)
-            verdicts[unsure] = np.array([self._ask_python(row) for row in distinct.tolist()], np.int8)[
-                inverse
-            ]
+            numbers = np.broadcast_to(self._vector(indices), shape)
+        verdicts = np.array(numbers != 0, np.int8)
+        verdicts[np.isnan(numbers)] = _UNSURE
         return verdicts
 
     def _ask_python(self, row: list[int]) -> int:
@@ -131,6 +151,21 @@ class TextCheck(Check):
             return Verdict.RAISED
 
 
+class PrefixCheck(Check):
+    """Allows the rows that agree with one of `listed` in these columns."""
+
+    columns: tuple[int, ...]
+
+    def __init__(self, grid: Grid, columns: Sequence[int], listed: Rows) -> None:
+        super().__init__(grid)
+        self.columns = tuple(columns)
+        self._codes = np.unique(grid.codes(listed, columns))
+
+    def judge(self, rows: Rows) -> Verdicts:
+        codes = self.grid.codes(rows, self.columns)
+        return np.array(self._codes.take(np.searchsorted(self._codes, codes), mode="clip") == codes, np.int8)
+
+
 def text_checks(grid: Grid, expression: Expression) -> list[Check]:
     """Split `a and b` so that each half prunes as early as it can, unless that could hide an error in `a`."""
     expression.require(grid.names)
@@ -143,98 +178,3 @@ def text_checks(grid: Grid, expression: Expression) -> list[Check]:
                 checks.append(check)
             return checks
     return [TextCheck(grid, expression, expression.tree)]
-
-
-class _Watched(dict[str, Any]):
-    """A configuration that notes which parameters are read. Any use but look-up counts as reading all."""
-
-    __slots__ = ("read",)
-    read: set[str]
-
-    def __getitem__(self, name: str) -> Any:
-        self.read.add(name)
-        return dict.__getitem__(self, name)
-
-    def get(self, name: str, default: Any = None, /) -> Any:
-        self.read.add(name)
-        return dict.get(self, name, default)
-
-
-def _reading_all(method: str) -> Callable[..., Any]:
-    def watched(self: _Watched, *arguments: Any) -> Any:
-        self.read.update(dict.keys(self))
-        return getattr(dict, method)(self, *arguments)
-
-    return watched
-
-
-for _method in (
-    *("items", "values", "copy", "pop", "popitem", "setdefault"),
-    *("__iter__", "__eq__", "__ne__", "__or__", "__ror__", "__repr__", "__reduce_ex__"),
-):
-    setattr(_Watched, _method, _reading_all(_method))
-
-
-class FunctionCheck(Check):
-    """A Python function of a configuration. It is called once for each combination of the values it reads."""
-
-    def __init__(
-        self, grid: Grid, label: str, function: Callable[[dict[str, Any]], Any], names: Sequence[str] | None
-    ) -> None:
-        super().__init__(grid)
-        self.label = label
-        self._function = function
-        self._read = set(names or ())
-        if names is not None:
-            self.columns = tuple(sorted({grid.column(name, f"The {label}") for name in names}))
-
-    def judge(self, rows: Rows) -> Verdicts:
-        while True:
-            known = len(self._read)
-            columns = [column for name, column in self.grid.columns.items() if name in self._read]
-            distinct, inverse = self.grid.distinct(rows, columns)
-            verdicts = np.empty(len(distinct), np.int8)
-            for line, row in enumerate(distinct):
-                verdicts[line] = self._verdict(row.tolist())
-                if len(self._read) > known:
-                    break  # Rows that were taken to be alike differ in something that it reads.
-            else:
-                return verdicts[inverse]
-
-    def explain(self, configuration: dict[str, Any]) -> None:
-        try:
-            bool(self._function(dict(configuration)))
-        except Exception as error:
-            if isinstance(error, KeyError) and error.args and error.args[0] in self._read:
-                self.grid.column(error.args[0], f"The {self.label}")
-            read = describe({name: value for name, value in configuration.items() if name in self._read})
-            where = f" for {read}" if read else ""
-            raise ProblemError(f"The {self.label} fails{where}: {type(error).__name__}: {error}.") from error
-        super().explain(configuration)
-
-    def _verdict(self, row: list[int]) -> int:
-        configuration = _Watched(self.grid.configuration(row))
-        configuration.read = self._read
-        try:
-            return bool(self._function(configuration))
-        except Exception:
-            return Verdict.RAISED
-
-
-class BatchCheck(Check):
-    def __init__(
-        self, grid: Grid, label: str, function: Callable[[list[dict[str, Any]]], Sequence[bool]]
-    ) -> None:
-        super().__init__(grid)
-        self.label = label
-        self._function = function
-
-    def judge(self, rows: Rows) -> Verdicts:
-        verdicts = np.empty(len(rows), np.int8)
-        for start in range(0, len(rows), _BATCH):
-            batch = [self.grid.configuration(row) for row in rows[start : start + _BATCH].tolist()]
-            answers = self._function(batch)
-            if len(answers) != len(batch):
-                raise ProblemError(f"The {self.label} gave {len(answers)} answers to {len(batch)} questions.")
-            verdicts[start : start + _BATCH] = [bool(answer) for answer in answers]
-        return verdicts

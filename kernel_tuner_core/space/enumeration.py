@@ -1,6 +1,5 @@
 """Lists the rows that pass the restrictions, adding one parameter at a time and pruning after each."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,11 +15,12 @@ class TooLargeError(Exception):
 
 
 def blocks(
-    grid: Grid, order: Sequence[int], checks: Sequence[Check], effort: float = math.inf
+    grid: Grid, order: Sequence[int], checks: Sequence[Check], effort: float, renewed: bool = False
 ) -> Iterator[Rows]:
     """Rows with the last column of `order` varying fastest, and zero in all others.
 
-    It works depth first on blocks, so memory stays small, and gives up after looking at `effort` rows.
+    It works depth first on blocks, so memory stays small, and gives up after looking at `effort` rows:
+    in all, or if `renewed` since it last found any.
     """
     depth_of = {column: depth for depth, column in enumerate(order, 1)}
     due: list[list[Check]] = [[] for _ in range(len(order) + 1)]
@@ -28,6 +28,7 @@ def blocks(
         columns = order if check.columns is None else check.columns
         due[max((depth_of.get(column, 0) for column in columns), default=0)].append(check)
 
+    left = effort
     stack = [(0, np.zeros((1, len(grid.names)), grid.dtype))]
     while stack:
         depth, rows = stack.pop()
@@ -38,13 +39,14 @@ def blocks(
                 rows = rows[:fitting]
             rows = np.repeat(rows, count, axis=0)
             rows[:, order[depth - 1]] = np.tile(np.arange(count, dtype=grid.dtype), len(rows) // count)
-            if (effort := effort - len(rows)) < 0:
+            if (left := left - len(rows)) < 0:
                 raise TooLargeError
         for check in due[depth]:
             if len(rows):
                 rows = rows.compress(check.passes(rows), axis=0)
         if len(rows) and depth == len(order):
             yield rows
+            left = effort if renewed else left
         elif len(rows):
             stack.append((depth + 1, rows))
 

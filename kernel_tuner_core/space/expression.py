@@ -223,7 +223,7 @@ class _Compiler:
 
     def _comprehension(self, node: ast.ListComp | ast.GeneratorExp) -> _Step:
         outer = len(self._bound)
-        loops = []
+        loops: list[tuple[str, _Step, list[_Step]]] = []
         for loop in node.generators:
             if not isinstance(loop.target, ast.Name) or loop.is_async or len(loops) >= 10:
                 raise _RefusedError("a comprehension has up to 10 loops, each over one plain name.")

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import accumulate, islice
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -71,13 +72,19 @@ class Grid:
     def codes(self, rows: Rows, columns: Sequence[int] | None = None) -> NDArray[Any]:
         """One integer for each row, which sorts as the rows do."""
         columns = range(len(self.names)) if columns is None else columns
-        kind = np.int64 if self.combinations(columns) < 2**63 else object
+        combinations = self.combinations(columns)
+        kind = np.int32 if combinations < 2**31 else np.int64 if combinations < 2**63 else object
+        if len(rows) <= 256:  # For few rows, the number of NumPy calls is what costs.
+            return np.dot(rows[:, columns].astype(kind), np.array(self.strides(columns), kind))
         codes = np.zeros(len(rows), kind)
         for column in columns:
             if self.counts[column] > 1:
                 codes *= self.counts[column]
                 codes += rows[:, column].astype(kind)
         return codes
+
+    def strides(self, columns: Sequence[int]) -> list[int]:
+        return [*accumulate((self.counts[column] for column in reversed(columns)), mul, initial=1)][-2::-1]
 
     def distinct(self, rows: Rows, columns: Sequence[int]) -> tuple[Rows, NDArray[np.intp]]:
         """One row for each combination in these columns, and which of them stands for each row."""
@@ -141,7 +148,7 @@ def _key(value: Any, exact: bool) -> Hashable:
         return type(value) if exact else list, tuple(_key(item, exact) for item in value)
     if isinstance(value, Mapping):
         return dict, frozenset((name, _key(item, exact)) for name, item in value.items())
-    kind = type(value) if exact else isinstance(value, (bool, np.bool_))
+    kind: object = type(value) if exact else isinstance(value, (bool, np.bool_))
     if not isinstance(value, Hashable) or (isinstance(value, (float, np.floating)) and math.isnan(value)):
         return kind, "repr", repr(value)
     return kind, plain(value)

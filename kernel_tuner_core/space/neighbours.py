@@ -25,7 +25,7 @@ def _hamming(space: Space, row: Row) -> Rows:
     columns = np.repeat(np.arange(len(row)), space.counts)
     indices = np.concatenate([np.arange(count) for count in (0, *space.counts)])
     differs = indices != np.array(row, np.intp)[columns]
-    rows = np.tile(np.array(row, np.int32), (np.count_nonzero(differs), 1))
+    rows = np.tile(np.array(row, np.int32), (int(differs.sum()), 1))
     rows[np.arange(len(rows)), columns[differs]] = indices[differs]
     return rows[space.allows(rows)]
 
@@ -53,8 +53,8 @@ def _box(space: Space, row: Row, choices: Sequence[Sequence[int]]) -> Rows:
         drawn = np.stack([rng.choice(indices, _MAX_CANDIDATES) for indices in choices], axis=1)
         changed = rng.random(drawn.shape) < rng.random((len(drawn), 1)) ** 3
         rows = np.unique(np.where(changed, drawn, row), axis=0)
-    rows = rows[(rows != np.array(row)).any(axis=1)]
-    return rows[space.allows(rows)]
+    others: Rows = rows[(rows != np.array(row)).any(axis=1)]
+    return others[space.allows(others)]
 
 
 def _strictly_adjacent(space: Space, row: Row) -> Rows:

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kernel_tuner_core.errors import ProblemError
-from kernel_tuner_core.space.checks import Check, allowed
+from kernel_tuner_core.space.checks import Check, PrefixCheck, allowed
 from kernel_tuner_core.space.enumeration import TooLargeError, blocks, pruning_order
 from kernel_tuner_core.space.grid import Grid, Rows
 from kernel_tuner_core.space.sampling import Sampler
 
 MAX_LISTED = 5_000_000
-
-_PROBE = 4096
 
 
 class Part:
@@ -25,9 +23,7 @@ class Part:
             grid, columns, checks, lambda count, rng: grid.random_rows(count, columns, rng)
         )
         self.rows: Rows | None = None
-        if self._combinations <= MAX_LISTED or self._sampler.hits(_PROBE) * self._combinations <= (
-            MAX_LISTED * _PROBE
-        ):
+        if self._combinations <= MAX_LISTED or self._sampler.share() * self._combinations <= MAX_LISTED:
             self.rows = self._list()
         if self.rows is not None and not len(self.rows):
             raise empty_space(self._culprit())
@@ -41,6 +37,14 @@ class Part:
         if self.rows is None:
             return self._sampler.draw(count, rng)
         return self.rows[rng.integers(len(self.rows), size=count)]
+
+    def prefix_checks(self) -> list[Check]:
+        """Checks that turn a walk in the parameters' own order back as soon as it can only end in nothing."""
+        if self.rows is None or not self._checks:
+            return []
+        return [
+            PrefixCheck(self._grid, self._columns[:end], self.rows) for end in range(1, len(self._columns))
+        ]
 
     def _walk(self, checks: Sequence[Check]) -> Iterator[Rows]:
         # Past 10**12 combinations, listing rarely ends well, so less time is bet on it.

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kernel_tuner_core.errors import ProblemError
-from kernel_tuner_core.space.checks import BatchCheck, Check, FunctionCheck, text_checks
+from kernel_tuner_core.space.checks import Check, text_checks
 from kernel_tuner_core.space.expression import Expression
+from kernel_tuner_core.space.function_checks import BatchCheck, FunctionCheck
 from kernel_tuner_core.space.grid import Grid
 
 
@@ -117,10 +118,17 @@ def _by_position(grid: Grid, label: str, function: Callable[..., Any], names: Se
 
 
 def _constraint_check(grid: Grid, label: str, constraint: Any, names: Sequence[str]) -> Check:
-    """A python-constraint object. It may name its variables itself; otherwise it covers all of `names`."""
+    """An object of the python-constraint package, which is not imported here."""
 
     def holds(*values: Any) -> Any:
         assignments = dict(zip(names, values, strict=True))
-        return constraint(list(names), {name: [value] for name, value in assignments.items()}, assignments)
+        variables, domains = list(names), {name: [value] for name, value in assignments.items()}
+        try:
+            return constraint(variables, domains, assignments)
+        except RuntimeError:
+            # InSet and NotInSet refuse to be called: they only strike values from the domains beforehand.
+            entry = (constraint, variables)
+            constraint.preProcess(variables, domains, [entry], {name: [entry] for name in names})
+            return all(domains.values())
 
     return _by_position(grid, label, holds, names)

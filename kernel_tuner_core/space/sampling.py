@@ -1,6 +1,7 @@
 """Finds rows that pass the restrictions, in a space that is not listed."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from kernel_tuner_core.space.checks import Check, allowed
 from kernel_tuner_core.space.grid import Grid, Rows
 from kernel_tuner_core.space.vectorised import Numbers
 
-_PROBE = 1 << 14
+_PROBE = 1 << 13
 _WALKERS = 256
 _DESCENT_STEPS = 3000
 
@@ -35,21 +36,21 @@ class Sampler:
         self._columns = np.array([column for column in columns if grid.counts[column] > 1])
         self._counts = np.array(grid.counts)
 
-    def hits(self, draws: int) -> int:
-        """How many of so many proposals pass. The seed is fixed, so that a space is always the same."""
-        return int(allowed(self._checks, self._propose(draws, np.random.default_rng(0))).sum())
+    def share(self) -> Fraction:
+        """The share of proposals that passed in a probe. A float would overflow on the largest spaces."""
+        return Fraction(len(self._lucky), _PROBE)
 
     def estimate(self, proposals: int) -> int:
         """How many of all proposals pass. If none was seen to, this is probably far too high."""
-        return max(1, proposals * max(self._probe_hits, 1) // _PROBE)
+        return max(1, proposals * max(len(self._lucky), 1) // _PROBE)
 
     def draw(self, count: int, rng: np.random.Generator) -> Rows:
         if not self._checks:
             return self._propose(count, rng)
         found, missing = [], count
         while missing > 0:
-            if self._probe_hits >= 8:
-                rows = self._propose(min(_PROBE, missing * _PROBE // self._probe_hits + 8), rng)
+            if len(self._lucky) >= 4:
+                rows = self._propose(min(4 * _PROBE, missing * _PROBE // len(self._lucky) + 8), rng)
                 rows = rows[allowed(self._checks, rows)]
             else:
                 starts = rng.integers(len(self._walkers), size=min(missing, _PROBE))
@@ -59,24 +60,26 @@ class Sampler:
         return np.concatenate(found)[:count]
 
     @cached_property
-    def _probe_hits(self) -> int:
-        return self.hits(_PROBE)
+    def _lucky(self) -> Rows:
+        # Fixed seeds, here and below, make a space the same whatever was asked of it before.
+        rows = self._propose(_PROBE, np.random.default_rng(0))
+        return rows[allowed(self._checks, rows)]
 
     @cached_property
     def _walkers(self) -> Rows:
-        rng = np.random.default_rng(0)
-        rows = self._propose(_PROBE, rng)
-        if len(lucky := rows[allowed(self._checks, rows)]):
-            return self._wander(lucky[rng.integers(len(lucky), size=_WALKERS)], rng)
-        rows = rows[:_WALKERS]
+        rng = np.random.default_rng(1)
+        if len(self._lucky):
+            return self._wander(self._lucky[rng.integers(len(self._lucky), size=_WALKERS)], rng)
+        rows = self._propose(_WALKERS, rng)
         distance = self._shortfall(rows)
+        # Cold walkers go straight down, and warm ones can leave a dead end.
+        temperatures = np.geomspace(1e-4, 0.2, len(rows))
         for step in range(_DESCENT_STEPS):
             moved = self._moved(rows, rng)
             new_distance = self._shortfall(moved)
-            # Now and then a step uphill, to leave a dead end.
-            taken = new_distance <= distance + (distance > 0) * rng.exponential(0.1 * (step > 200), len(rows))
+            taken = new_distance <= distance + (distance > 0) * rng.exponential(temperatures)
             rows[taken], distance[taken] = moved[taken], new_distance[taken]
-            if np.count_nonzero(distance == 0) >= max(1, 32 - step // 20):
+            if np.count_nonzero(distance == 0) >= max(1, 32 - step // 10):
                 break
         if not len(arrived := rows[allowed(self._all_checks, rows)]):
             worst = min(self._all_checks, key=lambda check: np.count_nonzero(check.passes(rows)))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.space.checks import allowed, raise_deferred
-from kernel_tuner_core.space.enumeration import blocks, independent_parts
+from kernel_tuner_core.space.enumeration import TooLargeError, blocks, independent_parts
 from kernel_tuner_core.space.grid import Grid, Mask, Row, Rows
 from kernel_tuner_core.space.groups import Groups, resolve_groups
 from kernel_tuner_core.space.neighbours import neighbour_rows
@@ -19,6 +19,8 @@ from kernel_tuner_core.space.restrictions import as_list, make_checks
 from kernel_tuner_core.space.sampling import Sampler
 
 Seed = int | np.random.Generator | None
+
+_SWEEP_EFFORT = 100_000_000
 
 
 class SearchSpace:
@@ -43,7 +45,8 @@ class SearchSpace:
         self.size_is_exact &= not self._whole_checks
         columns = range(len(self.names))
         self._sampler = Sampler(self._grid, columns, self._whole_checks, self._draw_parts, kept=pruning)
-        self.sample_rows(1, 0)  # An empty space or a broken restriction should show now, not in the search.
+        # An empty space or a broken restriction should show now, and not hours into a search.
+        raise_deferred(self._checks, self._sampler.draw(256, np.random.default_rng(0)))
 
     @classmethod
     def from_configurations(
@@ -151,9 +154,16 @@ class SearchSpace:
             for start in range(0, len(self.rows), 4096):
                 yield from map(tuple, self.rows[start : start + 4096].tolist())
             return
-        for block in blocks(self._grid, range(len(self.names)), self._checks):
-            raise_deferred(self._checks, block)
-            yield from map(tuple, block.tolist())
+        checks = [*(check for part in self._parts for check in part.prefix_checks()), *self._checks]
+        try:
+            for block in blocks(self._grid, range(len(self.names)), checks, _SWEEP_EFFORT, renewed=True):
+                raise_deferred(self._checks, block)
+                yield from map(tuple, block.tolist())
+        except TooLargeError:
+            raise ProblemError(
+                f"The space cannot be swept in order: {_SWEEP_EFFORT:,} configurations in a row broke a "
+                "restriction. Sample it instead, or give the search a budget."
+            ) from None
 
     def sample_rows(self, n: int, seed: Seed = None) -> Rows:
         if not isinstance(n, (int, np.integer)) or n < 0:
