@@ -1,6 +1,6 @@
 """Kernel arguments other than NumPy arrays and scalars."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,6 +62,18 @@ class Tunable:
 def selected(value: Any, configuration: Mapping[str, Any]) -> Any:
     """What an argument or answer stands for in one configuration."""
     return value.select(configuration) if isinstance(value, Tunable) else value
+
+
+def selectors(value: Any, parameters: Collection[str]) -> set[str]:
+    """The parameters that the `Tunable`s in an argument, an answer or a list of them may read."""
+    if isinstance(value, list | tuple):
+        return {name for item in value for name in selectors(item, parameters)}
+    if not isinstance(value, Tunable):
+        return set()
+    if callable(value.key):
+        return set(parameters)
+    own = {value.key} if value.key in parameters else set(Expression(value.key).names)
+    return own | selectors(list(value.choices.values()), parameters)
 
 
 def is_array(value: object) -> bool:

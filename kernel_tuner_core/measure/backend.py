@@ -13,6 +13,8 @@ from kernel_tuner_core.measure.variant import Compiler
 class Target:
     """The user's choice of device and tools."""
 
+    language: str = ""
+    """In lower case, as the user named it: a module may serve several, such as `cuda` and `pycuda`."""
     device: int = 0
     platform: int = 0
     compiler_options: tuple[str, ...] = ()
@@ -38,6 +40,8 @@ class Backend:
     default_group_size: Triple = (256, 1, 1)
     group_size_macros: tuple[str, ...] = ()
     """Further names for the work-group size, per axis, that are always defined and so reserved."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those of the `Target` that it was opened for, since they bear on what is measured."""
     first_index: int = 0
     """Where the caller starts counting arguments and elements, for messages."""
     first_imports: tuple[str, ...] = ()

@@ -44,7 +44,8 @@ class Mismatch:
 
 def compare(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance) -> Mismatch | None:
     """Compare arrays of one size, element by element in row-major order, in little extra memory."""
-    got, wanted = (array.reshape(-1)[: tolerance.count] for array in (actual, expected))
+    got = actual.reshape(-1)[: tolerance.count]
+    wanted = expected.reshape(-1)[: len(got)]
     first, differing = None, 0
     for start in range(0, len(got), _CHUNK):
         part = slice(start, start + _CHUNK)
@@ -90,7 +91,7 @@ def _differs(actual: NDArray[Any], expected: NDArray[Any], tolerance: Tolerance)
     else:
         wide = np.result_type(actual.dtype, expected.dtype, np.float32)
     with np.errstate(all="ignore"):
-        close = np.isclose(
+        close: NDArray[np.bool_] = np.isclose(
             actual.astype(wide, copy=False), expected.astype(wide, copy=False), rtol, atol, True
         )
     return ~close

@@ -98,6 +98,12 @@ class Device(Protocol):
     def read(self, buffer: Buffer) -> Any:
         """A copy of the contents, in the shape and type that was held."""
 
+    def write(self, buffer: Buffer, array: Any) -> None:
+        """Overwrite the contents with an array of the same size and type. `restore` undoes it."""
+
+    def release(self, buffer: Buffer) -> None:
+        """Free what `hold` made."""
+
     def restore(self, buffers: Sequence[Buffer]) -> None:
         """Put back the data that the buffers were made from, and their guard bands."""
 
@@ -108,6 +114,9 @@ class Device(Protocol):
     def load(self, variant: Variant, binary: Binary | None) -> Loaded: ...
 
     def unload(self, kernel: int) -> None: ...
+
+    def prepare(self, call: Call) -> None:
+        """Finish any compiling that depends on the arguments or the launch size. Buffers stay as they are."""
 
     def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
         """Launch `repeat` times, waiting for each, and give the times in milliseconds.

@@ -1,5 +1,6 @@
 """The `Device` of every native backend: guarding, restoring and comparing, written once over a `Driver`."""
 
+import math
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
@@ -43,6 +44,14 @@ class DriverDevice:
     def read(self, buffer: Buffer) -> NDArray[Any]:
         return self._arrays[buffer.id].read()
 
+    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
+        held = self._arrays[buffer.id]
+        if array.size:
+            self._driver.write(held.region, as_bytes(array, held.order))
+
+    def release(self, buffer: Buffer) -> None:
+        self._arrays.pop(buffer.id).free()
+
     def restore(self, buffers: Sequence[Buffer]) -> None:
         for buffer in buffers:
             self._arrays[buffer.id].restore()
@@ -52,7 +61,8 @@ class DriverDevice:
 
     def compare(self, buffer: Buffer, reference: Buffer, tolerance: Tolerance) -> Mismatch | None:
         array, expected = self._arrays[buffer.id], self._references[reference.id]
-        compared = min(expected.size, expected.size if tolerance.count is None else tolerance.count)
+        size = math.prod(array.shape)
+        compared = size if tolerance.count is None else min(size, tolerance.count)
         found = self._differences_on_device(array, reference, compared, tolerance)
         if found is None:
             return compare(array.read(), expected, tolerance)
@@ -72,6 +82,9 @@ class DriverDevice:
 
     def unload(self, kernel: int) -> None:
         self._driver.unload(self._kernels.pop(kernel))
+
+    def prepare(self, call: Call) -> None:
+        """A binary is whole once it is loaded."""
 
     def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
         arguments = [self._arrays[a.id].region if isinstance(a, Buffer) else a for a in call.arguments]

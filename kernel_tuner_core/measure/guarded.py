@@ -86,7 +86,7 @@ class GuardedArray:
 def _band(dtype: np.dtype[Any], number: int) -> Bytes:
     """A fill that a stray write changes, even `y[i] += x[i]` or `y[i] = x[i]` with both past their ends.
 
-    So floats get an ordinary number, since NaN or a tiny value would survive the sum, and each buffer its own.
+    So each buffer gets its own, and floats an ordinary number: NaN or a tiny value would survive the sum.
     """
     if dtype.kind in "fc":
         value = 1.2345 + 0.618 * (number % 64)

@@ -1,0 +1,95 @@
+"""The one loop: ask the session, judge the trial, tell the session."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from kernel_tuner_core.api.failures import nothing_passed
+from kernel_tuner_core.errors import ProblemError, suggestion
+from kernel_tuner_core.measure.finals import Verdict
+from kernel_tuner_core.report.progress import Display
+from kernel_tuner_core.report.result import Result, Tried
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.session import Session, Trial
+
+
+class Judge(Protocol):
+    """Where outcomes come from: a device, or a recording."""
+
+    title: str
+    device: Mapping[str, Any]
+
+    def wanted(self, waiting: int) -> int:
+        """How many more trials to ask for, when `waiting` have been prepared and not yet judged."""
+
+    def prepare(self, trials: list[Trial]) -> None: ...
+
+    def judge(self, trial: Trial, best: float) -> Outcome: ...
+
+    def can_go_on(self) -> bool:
+        """Asked after each trial. It may also end the run with an error."""
+
+    def verdict(self) -> Verdict | None: ...
+
+
+def drive(session: Session, judge: Judge, display: Display) -> Result:
+    display.start(judge.title, session)
+    try:
+        _search(session, judge, display)
+        verdict = judge.verdict()
+    except BaseException as error:
+        display.finish(_result(session, judge, None), interrupted=isinstance(error, KeyboardInterrupt))
+        raise
+    result = _result(session, judge, verdict)
+    display.finish(result)
+    if result is None:
+        raise nothing_passed(session)
+    return result
+
+
+def _search(session: Session, judge: Judge, display: Display) -> None:
+    waiting: deque[Trial] = deque()
+    shown = 0
+    while True:
+        if fresh := session.ask(judge.wanted(len(waiting))):
+            judge.prepare(fresh)
+            waiting.extend(fresh)
+        going = bool(waiting) and not session.stopped
+        if going:
+            trial = waiting.popleft()
+            best = session.objectives[0].cost(session.best[1]) if session.best else math.inf
+            _check_objectives(session, session.tell(trial, judge.judge(trial, best)))
+        # Asking may also have added outcomes, from the journal.
+        for told in session.history[shown:]:
+            display.tried(*told)
+        shown = len(session.history)
+        if not (going and judge.can_go_on()):
+            return
+
+
+def _check_objectives(session: Session, outcome: Outcome) -> None:
+    for objective in session.objectives:
+        if outcome.correct and session.best is None and objective.name not in outcome.values:
+            raise ProblemError(
+                f"The objective {objective.name!r} is not measured: it must be time, a metric or an "
+                f"observer's value. {suggestion(objective.name, outcome.values)}"
+            )
+
+
+def _result(session: Session, judge: Judge, verdict: Verdict | None) -> Result | None:
+    if session.best is None:
+        return None
+    tried = {trial.number: Tried(trial.configuration, outcome) for trial, outcome in session.history}
+    front = [verdict.winner] if verdict else [trial for trial, _ in session.front]
+    verdict = verdict or Verdict(front[0])
+    return Result(
+        trials=tuple(tried.values()),
+        objectives=session.objectives,
+        front=tuple(tried[trial.number] for trial in front),
+        ties=tuple(tried[trial.number] for trial in verdict.ties),
+        estimate=verdict.estimate,
+        interval=verdict.interval,
+        seconds=session.clock.elapsed(),
+        device=judge.device,
+    )

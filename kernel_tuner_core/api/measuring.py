@@ -1,0 +1,86 @@
+"""Tuning on a device."""
+
+import warnings
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from kernel_tuner_core.api.failures import stop_if_unbuildable
+from kernel_tuner_core.api.loop import drive
+from kernel_tuner_core.api.plan import Plan
+from kernel_tuner_core.errors import TuningWarning
+from kernel_tuner_core.measure.evaluator import Evaluator
+from kernel_tuner_core.measure.finals import Verdict, decide
+from kernel_tuner_core.measure.fingerprint import fingerprint
+from kernel_tuner_core.measure.problem import Problem
+from kernel_tuner_core.report.progress import Display
+from kernel_tuner_core.report.result import Result
+from kernel_tuner_core.search.journal import Journal
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.session import Session, Trial
+from kernel_tuner_core.space import SearchSpace
+from kernel_tuner_core.storage.cache import CacheJournal
+
+
+def measure(
+    problem: Problem,
+    space: SearchSpace,
+    evaluator: Evaluator,
+    plan: Plan,
+    display: Display,
+    cache: Path | None,
+) -> Result:
+    method = evaluator.method
+    with ExitStack() as stack:
+        journal = None
+        if cache is not None:
+            journal = stack.enter_context(
+                CacheJournal(
+                    cache,
+                    device_name=evaluator.device.name,
+                    kernel_name=problem.kernel.name,
+                    problem_size=problem.kernel.geometry.size.given,
+                    parameters=space.parameters,
+                    objectives=method.objectives,
+                    fingerprint=fingerprint(problem, next(iter(space)), flush_cache=method.flush_cache),
+                )
+            )
+        session = stack.enter_context(plan.session(space, method, journal))
+        return drive(session, DeviceJudge(problem.kernel.name, evaluator, session, journal), display)
+
+
+class DeviceJudge:
+    def __init__(self, name: str, evaluator: Evaluator, session: Session, journal: Journal | None) -> None:
+        self.title = f"Tuning {name} on {evaluator.device.name}"
+        self.device: Mapping[str, Any] = {"device_name": evaluator.device.name, **evaluator.device.details}
+        self._evaluator, self._session, self._journal = evaluator, session, journal
+        self._measured = False
+
+    def wanted(self, waiting: int) -> int:
+        if waiting and not self._evaluator.builds_overlap:
+            return 0
+        return self._evaluator.lookahead(self._session.adaptive) - waiting
+
+    def prepare(self, trials: list[Trial]) -> None:
+        self._evaluator.prepare([trial.configuration for trial in trials])
+
+    def judge(self, trial: Trial, best: float) -> Outcome:
+        self._measured = True
+        if self._journal is not None and not self._evaluator.method.isolate:
+            self._journal.begin(trial.configuration)
+        return self._evaluator.evaluate(trial.configuration, best)
+
+    def can_go_on(self) -> bool:
+        stop_if_unbuildable(self._session, self._evaluator.stager)
+        if self._evaluator.broken:
+            flag = "isolate=true" if self._evaluator.stager.bench.backend.first_index else "isolate=True"
+            message = (
+                f"The run stops here: {self._session.history[-1][0].configuration} left the device unusable, "
+                f"and it cannot be replaced within this process. With {flag} the run would go on."
+            )
+            warnings.warn(message, TuningWarning, stacklevel=2)
+        return not self._evaluator.broken
+
+    def verdict(self) -> Verdict | None:
+        return decide(self._session, self._evaluator, stored=not self._measured)

@@ -1,0 +1,34 @@
+"""OpenCL, through pyopencl. Only workers import it, so a broken driver cannot harm the caller."""
+
+from functools import partial
+
+from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.device import Device, DeviceInfo
+from kernel_tuner_core.measure.driver_device import DriverDevice
+from kernel_tuner_core.measure.variant import Compiler
+
+
+def backend(target: Target) -> Backend:
+    target.accept("OpenCL")
+    choice = target.platform, target.device
+    return Backend("OpenCL", partial(_open_device, *choice), partial(_open_compiler, *choice))
+
+
+def devices() -> list[DeviceInfo]:
+    from kernel_tuner_core.backends.opencl.platforms import all_devices, describe
+
+    return [describe(device) for device in all_devices()]
+
+
+def _open_device(platform: int, device: int) -> Device:
+    from kernel_tuner_core.backends.opencl.driver import OpenCLDriver
+    from kernel_tuner_core.backends.opencl.platforms import open_queue
+
+    return DriverDevice(OpenCLDriver(open_queue(platform, device)))
+
+
+def _open_compiler(platform: int, device: int, _: DeviceInfo) -> Compiler:
+    from kernel_tuner_core.backends.opencl.platforms import open_queue
+    from kernel_tuner_core.backends.opencl.programs import OpenCLCompiler
+
+    return OpenCLCompiler(open_queue(platform, device))

@@ -1,0 +1,113 @@
+"""Memory and launches on one OpenCL queue."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from kernel_tuner_core.backends.declarations import declared_slots
+from kernel_tuner_core.backends.host_cache import evict_host_cache
+from kernel_tuner_core.backends.opencl.platforms import cl, describe
+from kernel_tuner_core.backends.opencl.programs import load_program
+from kernel_tuner_core.measure.arguments import LocalMemory
+from kernel_tuner_core.measure.device import DeviceInfo, DeviceLostError, Launch, VariantError
+from kernel_tuner_core.measure.driver import Bytes, Kernel, Region
+from kernel_tuner_core.measure.variant import Binary, Slot, Variant
+from kernel_tuner_core.search.outcome import Status
+
+# OpenCL reports only the first level of a GPU's caches, and the last is up to about this large.
+_EVICTION_BYTES = 256 << 20
+
+
+class OpenCLDriver:
+    def __init__(self, queue: Any) -> None:
+        self._queue = queue
+        self._info = describe(queue.device)
+        self._windows: dict[Region, Any] = {}
+        self._scratch: Any = None
+
+    def describe(self) -> DeviceInfo:
+        return self._info
+
+    def allocate(self, size: int) -> Any:
+        with _reported(VariantError):
+            return cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
+
+    def free(self, memory: Any) -> None:
+        for region in [region for region in self._windows if region.memory is memory]:
+            self._windows.pop(region).release()
+        memory.release()
+
+    def write(self, region: Region, data: Bytes) -> None:
+        with _reported(DeviceLostError):
+            cl.enqueue_copy(self._queue, region.memory, data, dst_offset=region.offset)
+
+    def read(self, region: Region, into: Bytes) -> None:
+        with _reported(DeviceLostError):
+            cl.enqueue_copy(self._queue, into, region.memory, src_offset=region.offset)
+
+    def load(self, variant: Variant, binary: Binary) -> Kernel:
+        with _reported(VariantError):
+            kernel = cl.Kernel(load_program(self._queue, variant, binary), variant.name)
+            local = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._queue.device)
+        slots = declared_slots(variant)
+        if slots is None or len(slots) != kernel.num_args:
+            slots = (Slot("", "", None),) * kernel.num_args
+        return Kernel(kernel, slots, {"local_memory_bytes": local})
+
+    def unload(self, kernel: Kernel) -> None:
+        """pyopencl releases a kernel with its last reference."""
+
+    def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
+        with _reported(VariantError):
+            self._check_fit(kernel, arguments)
+            for position, value in enumerate(arguments):
+                kernel.handle.set_arg(position, self._passed(value))
+            items = [groups * size for groups, size in zip(launch.groups, launch.group_size, strict=True)]
+            axes = max(len(launch.extent), *(axis + 1 for axis, count in enumerate(items) if count > 1), 1)
+            event = cl.enqueue_nd_range_kernel(
+                self._queue, kernel.handle, items[:axes], launch.group_size[:axes]
+            )
+        with _reported(DeviceLostError):
+            event.wait()
+            return float(event.profile.end - event.profile.start) / 1e6
+
+    def evict_cache(self) -> None:
+        if self._info.is_cpu:
+            evict_host_cache()
+            return
+        size = min(_EVICTION_BYTES, self._queue.device.max_mem_alloc_size // 4 * 4)
+        if self._scratch is None:
+            self._scratch = self.allocate(size)
+        with _reported(DeviceLostError):
+            cl.enqueue_fill_buffer(self._queue, self._scratch, bytes(4), 0, size).wait()
+
+    def close(self) -> None:
+        self._scratch = None
+
+    def _check_fit(self, kernel: Kernel, arguments: Sequence[Any]) -> None:
+        device = self._queue.device
+        local = kernel.resources["local_memory_bytes"] + sum(
+            a.size for a in arguments if isinstance(a, LocalMemory)
+        )
+        if local > device.local_mem_size:
+            message = f"It needs {local} bytes of local memory, but the device has {device.local_mem_size}."
+            raise VariantError(Status.CONSTRAINTS, message)
+
+    def _passed(self, value: Any) -> Any:
+        if isinstance(value, LocalMemory):
+            return cl.LocalMemory(value.size)
+        if not isinstance(value, Region):
+            return value
+        if value not in self._windows:
+            # The window takes in the guard band behind the array, where stray writes then stay legal.
+            self._windows[value] = value.memory.get_sub_region(value.offset, value.memory.size - value.offset)
+        return self._windows[value]
+
+
+@contextmanager
+def _reported(kind: type[VariantError]) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        too_large = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)
+        raise kind(Status.CONSTRAINTS if error.code in too_large else Status.RUNTIME, str(error)) from None

@@ -1,0 +1,59 @@
+"""Finding pyopencl and its devices."""
+
+from typing import Any
+
+from kernel_tuner_core.backends.opencl.pocl_wheel import name_processor
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
+from kernel_tuner_core.measure.device import DeviceInfo
+
+try:
+    import pyopencl
+except ImportError as error:
+    raise BackendUnavailableError(f"OpenCL needs pyopencl ({error}). Run: pip install pyopencl") from None
+
+cl: Any = pyopencl
+
+_NO_DRIVER = "Install your GPU's OpenCL driver or, for a device on the CPU, run: pip install 'pyopencl[pocl]'"
+
+
+def all_devices() -> list[Any]:
+    return [device for platform in _platforms() for device in platform.get_devices()]
+
+
+def open_queue(platform: int, device: int) -> Any:
+    devices = _pick("platform", platform, _platforms()).get_devices()
+    chosen = _pick("device", device, devices)
+    name_processor(chosen)
+    context = cl.Context([chosen])
+    return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
+
+def describe(device: Any) -> DeviceInfo:
+    x, y, z = device.max_work_item_sizes[:3]
+    details = {
+        "platform_name": device.platform.name,
+        "platform_version": device.platform.version,
+        "device_version": device.version,
+        "opencl_c_version": device.opencl_c_version,
+        "driver_version": device.driver_version,
+        "global_memory_bytes": device.global_mem_size,
+        "local_memory_bytes": device.local_mem_size,
+    }
+    is_cpu = bool(device.type & cl.device_type.CPU)
+    return DeviceInfo(device.name.strip(), is_cpu, device.max_work_group_size, (x, y, z), details)
+
+
+def _platforms() -> list[Any]:
+    try:
+        return list(cl.get_platforms())
+    except cl.Error as error:
+        raise BackendUnavailableError(f"There is no OpenCL platform ({error}). {_NO_DRIVER}") from None
+
+
+def _pick(kind: str, index: int, choices: list[Any]) -> Any:
+    if not choices:
+        raise BackendUnavailableError(f"There is no OpenCL {kind}. {_NO_DRIVER}")
+    if index not in range(len(choices)):
+        known = ", ".join(f"{number} ({choice.name})" for number, choice in enumerate(choices))
+        raise ProblemError(f"There is no OpenCL {kind} {index!r}. There are: {known}.")
+    return choices[index]

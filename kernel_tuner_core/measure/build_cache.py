@@ -1,0 +1,95 @@
+"""Binaries on disk, shared by every run of this user. Losing any of it only costs a build."""
+
+import contextlib
+import hashlib
+import json
+import os
+import tempfile
+import warnings
+from pathlib import Path
+
+from kernel_tuner_core.errors import ProblemError, TuningWarning
+from kernel_tuner_core.measure.variant import Binary, Variant
+
+FORMAT_VERSION = 1
+DEFAULT_MEGABYTES = 2000
+
+
+def cache_folder() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("KTUNE_CACHE_DIR") or user_cache_path("kernel-tuner-bridge"))
+
+
+class BuildCache:
+    """An entry is a digest of the rest, the compiler's notes as a line of JSON, and the binary."""
+
+    def __init__(self) -> None:
+        self._folder = cache_folder() / f"builds-v{FORMAT_VERSION}"
+        megabytes = os.environ.get("KTUNE_BUILD_CACHE_MB") or str(DEFAULT_MEGABYTES)
+        if not megabytes.isdecimal():
+            raise ProblemError(f"KTUNE_BUILD_CACHE_MB is {megabytes!r}. Give a whole number of megabytes.")
+        self._limit = int(megabytes) * 10**6
+        self._untrimmed = 0
+
+    def get(self, compiler: str, variant: Variant) -> Binary | None:
+        path = self._path(compiler, variant)
+        try:
+            digest, _, entry = path.read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        if digest != _digest(entry).encode():
+            return None
+        with contextlib.suppress(OSError):
+            path.touch()
+        notes, _, data = entry.partition(b"\n")
+        return Binary(data, json.loads(notes))
+
+    def put(self, compiler: str, variant: Variant, binary: Binary) -> None:
+        if variant.headers is None or not self._limit:
+            return
+        entry = json.dumps(dict(binary.notes)).encode() + b"\n" + binary.data
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
+                file.write(_digest(entry).encode() + b"\n" + entry)
+            Path(file.name).replace(self._path(compiler, variant))
+        except OSError as error:
+            self._limit = 0
+            message = f"Builds are not kept, since {self._folder} cannot be written: {error.strerror}."
+            warnings.warn(f"{message} KTUNE_CACHE_DIR names another folder.", TuningWarning, stacklevel=2)
+            return
+        self._untrimmed += len(entry)
+        if self._untrimmed > self._limit / 10:
+            self.trim()
+
+    def trim(self) -> None:
+        """Remove the entries that were used longest ago, until the rest fits the limit."""
+        if not (self._untrimmed and self._limit):
+            return
+        self._untrimmed = 0
+        entries = []
+        for path in self._folder.glob("*"):
+            with contextlib.suppress(FileNotFoundError):  # Another run may be trimming too.
+                status = path.stat()
+                entries.append((status.st_mtime, status.st_size, path))
+        kept = 0
+        for _, size, path in sorted(entries, reverse=True):
+            kept += size
+            if kept > self._limit:
+                path.unlink(missing_ok=True)
+
+    def _path(self, compiler: str, variant: Variant) -> Path:
+        parts = (
+            variant.name,
+            variant.source,
+            variant.defines,
+            variant.options,
+            variant.files,
+            variant.headers,
+        )
+        return self._folder / _digest(json.dumps([compiler, Path(variant.path).suffix, parts]).encode())
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,200 @@
+"""What happens to one configuration, on every backend: build, load, launch, verify, time."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import Any, Self
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure import observation
+from kernel_tuner_core.measure.bench import Staged
+from kernel_tuner_core.measure.device import Buffer, DeviceLostError, VariantError
+from kernel_tuner_core.measure.metrics import Metrics
+from kernel_tuner_core.measure.observers import BenchmarkObserver
+from kernel_tuner_core.measure.problem import Problem, ReferenceRun
+from kernel_tuner_core.measure.sampling import USUAL, samples_wanted
+from kernel_tuner_core.measure.staging import Configuration, Stager
+from kernel_tuner_core.measure.stopwatch import Stopwatch
+from kernel_tuner_core.measure.verification import Answer, Answers, Verifier, changed_buffers
+from kernel_tuner_core.search.outcome import Objective, Outcome, Status
+
+
+@dataclass(frozen=True)
+class Method:
+    """How variants are measured."""
+
+    objectives: Sequence[Objective] = (Objective(),)
+    metrics: Metrics = field(default_factory=Metrics)
+    observers: Sequence[BenchmarkObserver] = ()
+    iterations: int | None = None
+    """None samples adaptively."""
+    timeout: float | None = None
+    isolate: bool = True
+    flush_cache: bool = False
+
+
+@dataclass(frozen=True)
+class Verified:
+    """A variant that has passed its check, which also warmed it up."""
+
+    staged: Staged
+    changed: Sequence[Buffer]
+    warm_up: float
+
+
+class Evaluator:
+    def __init__(self, problem: Problem, parameters: Collection[str], method: Method) -> None:
+        self.method = method
+        self.broken = False
+        """Whether the device was lost where it cannot be replaced."""
+        self._problem = problem
+        self._answers: Answers | None = None
+        self._proven = False
+        self._build_wait = 0.0
+        self.stager = Stager(problem, parameters, isolate=method.isolate, timeout=method.timeout)
+        self._bench = self.stager.bench
+        self.device = self._bench.info
+        try:
+            self._observation = observation.Observation(method.observers, self.device)
+        except BaseException:
+            self.close()
+            raise
+        self._verifier = Verifier(problem.check, self._bench, self._observation.of_output)
+
+    def lookahead(self, adaptive: bool) -> int:
+        """How many trials to hold, so that no core idles. A strategy that learns pays for each one."""
+        if self.stager.builds is None:
+            return 1
+        return min(self.stager.builds.workers, 4) if adaptive else 8 * self.stager.builds.workers
+
+    @property
+    def builds_overlap(self) -> bool:
+        return not self.device.is_cpu
+
+    def prepare(self, configurations: Sequence[Configuration]) -> None:
+        self._build_wait = self.stager.build_ahead(configurations) / max(1, len(configurations))
+
+    def evaluate(self, configuration: Configuration, best: float = math.inf) -> Outcome:
+        """`best` is the cost to beat. Only a mistake in the problem, or in the user's code, raises."""
+        watch = Stopwatch()
+        suspect = self.device.is_cpu and self._bench.isolated and self._bench.staged > 0
+        try:
+            try:
+                outcome = self._measure(configuration, best, watch)
+            except DeviceLostError as error:
+                # On a CPU an earlier variant may have damaged the worker's memory, so ask a fresh one.
+                if not (suspect and error.status is Status.RUNTIME):
+                    raise
+                self._bench.close()
+                outcome = self._measure(configuration, best, watch)
+        except VariantError as error:
+            outcome = self.failure(error)
+        self._proven |= outcome.correct
+        return self.method.metrics.apply(configuration, replace(outcome, spent=watch.spent(self._build_wait)))
+
+    def failure(self, error: VariantError) -> Outcome:
+        """The outcome of a variant that raised this. The device is replaced if it was lost."""
+        if isinstance(error, DeviceLostError):
+            self.broken = not self._bench.isolated
+            if self._bench.isolated:
+                self._bench.close()
+        return Outcome(error.status, message=error.message)
+
+    def verified(self, configuration: Configuration, watch: Stopwatch | None = None) -> Verified:
+        """Load the variant and launch it once, on the caller's data. Raises `VariantError` if it is bad."""
+        self._answers = self._answers or Answers(self._reference_answer())
+        watch = watch or Stopwatch()
+        with watch.timing("compile"):
+            staged = self._stage(configuration)
+        with watch.timing("verification"):
+            answer = self._answers(configuration, staged.arguments)
+            self._verifier.probe(staged, answer)
+            warm_up = self._bench.launch_afresh(staged)
+            changed = changed_buffers(self._bench, staged)
+            self._verifier.verify(staged, answer, changed)
+        return Verified(staged, changed, warm_up)
+
+    def launch(self, variant: Verified, repeat: int, restore: Sequence[Buffer]) -> list[float]:
+        return self._bench.device.launch(variant.staged.call, repeat, restore, self.method.flush_cache)
+
+    def close(self) -> None:
+        self.stager.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _stage(self, configuration: Configuration) -> Staged:
+        try:
+            return self.stager.stage(configuration)
+        except ProblemError as error:
+            # Once a variant has worked, the problem is sound and the fault is this variant's own.
+            if self._proven:
+                raise VariantError(Status.COMPILE, str(error)) from None
+            raise
+
+    def _measure(self, configuration: Configuration, best: float, watch: Stopwatch) -> Outcome:
+        variant = self.verified(configuration, watch)
+        with watch.timing("benchmark"):
+            for observer in self._observation.all:
+                observer.register_configuration(dict(configuration))
+            try:
+                return self._time(variant, configuration, best)
+            except VariantError:
+                observation.forget(self._observation.all)
+                raise
+
+    def _time(self, variant: Verified, configuration: Configuration, best: float) -> Outcome:
+        values = dict(variant.staged.loaded.resources)
+        for observer in self._observation.of_prologue:
+            self._watched_launch(variant, [observer])
+            values |= observation.results([observer])
+        wanted = self._rule(variant, configuration, Outcome(Status.CORRECT, values), best)
+        observers = self._observation.of_samples
+        samples: list[float] = []
+        while count := wanted(samples):
+            if observers:
+                samples += [self._watched_launch(variant, observers) for _ in range(count)]
+            else:
+                samples += self.launch(variant, count, variant.changed)
+        values = {"time": median(samples), **values, **observation.results(observers)}
+        call, device = variant.staged.call, self._bench.device
+        values |= self._observation.continuously(lambda count: device.launch(call, count, (), False), values)
+        return Outcome(Status.CORRECT, values, tuple(samples))
+
+    def _watched_launch(self, variant: Verified, observers: Sequence[BenchmarkObserver]) -> float:
+        self._bench.device.restore(variant.changed)
+        with observation.watched(observers):
+            return self.launch(variant, 1, ())[0]
+
+    def _rule(
+        self, variant: Verified, configuration: Configuration, so_far: Outcome, best: float
+    ) -> Callable[[list[float]], int]:
+        method = self.method
+        objective, *others = method.objectives
+        # A slow variant may yet win on another objective, or on what an observer has still to report.
+        if method.iterations or others or (method.observers and objective.name != "time"):
+            return lambda samples: (method.iterations or USUAL) - len(samples)
+        cost = method.metrics.cost_of_time(objective, configuration, so_far)
+        return lambda samples: samples_wanted(variant.warm_up, samples, lambda time: cost(time) > best)
+
+    def _reference_answer(self) -> Any:
+        reference = self._problem.check.answer
+        if not isinstance(reference, ReferenceRun):
+            return reference
+        try:
+            staged = self.stager.stage_other(reference.kernel, reference.configuration)
+            self._bench.launch_afresh(staged)
+            changed = changed_buffers(self._bench, staged)
+        except VariantError as error:
+            raise ProblemError(f"The reference kernel {reference.kernel.name} failed: {error}") from None
+        outputs = reference.outputs or [at for at, buffer in staged.buffers.items() if buffer in changed]
+        if strays := set(outputs) - set(staged.buffers):
+            raise ProblemError(f"The reference kernel's output {min(strays)} is not an array argument.")
+        answer: Answer = [None] * len(staged.arguments)
+        for position in outputs:
+            answer[position] = self._bench.device.read(staged.buffers[position])
+        return answer

@@ -1,0 +1,107 @@
+"""Measuring the leaders again, interleaved, so that drift and luck in the sweep do not pick the winner."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from kernel_tuner_core.measure.confidence import beats, median_interval
+from kernel_tuner_core.measure.device import VariantError
+from kernel_tuner_core.measure.evaluator import Evaluator
+from kernel_tuner_core.measure.sampling import MARGIN, MOST
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.session import Session, Trial
+
+MOST_FINALISTS = 8
+_FEWEST_ROUNDS = 6
+_SHARE_OF_RUN = 0.1
+_FREE_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Verdict:
+    winner: Trial
+    ties: tuple[Trial, ...] = ()
+    estimate: float | None = None
+    """The objective's median in the finals."""
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class _Finalist:
+    trial: Trial
+    outcome: Outcome
+    cost: Callable[[float], float]
+
+
+def decide(session: Session, evaluator: Evaluator, *, stored: bool) -> Verdict | None:
+    """None if there is nothing to time again. With `stored`, an earlier run's finals count."""
+    while finalists := _finalists(session, evaluator):
+        rounds = {len(finalist.outcome.final_samples) for finalist in finalists}
+        if stored and len(rounds) == 1 and 0 not in rounds:
+            return _verdict(finalists, [f.outcome.final_samples for f in finalists], session)
+        if evaluator.broken:
+            break
+        if samples := _race(finalists, session, evaluator):
+            for finalist, times in zip(finalists, samples, strict=True):
+                session.amend(finalist.trial, replace(finalist.outcome, final_samples=tuple(times)))
+            return _verdict(finalists, samples, session)
+    return None
+
+
+def _finalists(session: Session, evaluator: Evaluator) -> list[_Finalist]:
+    """The leader first, then those whose fastest sample came near it."""
+    objective, *others = session.objectives
+    if others or session.best is None:
+        return []
+    best = objective.cost(session.best[1])
+    ranked = sorted(session.history, key=lambda result: objective.cost(result[1]))
+    finalists = []
+    for trial, outcome in ranked[: 4 * MOST_FINALISTS]:
+        if outcome.correct and "time" in outcome.values:
+            cost = evaluator.method.metrics.cost_of_time(objective, trial.configuration, outcome)
+            fastest = min(outcome.samples, default=outcome.values["time"])
+            if cost(fastest) == cost(2 * fastest + 1):
+                return []  # The objective does not follow the time, so more samples would say nothing.
+            if trial is session.best[0] or cost(fastest / MARGIN) <= best:
+                finalists.append(_Finalist(trial, outcome, cost))
+    return finalists[:MOST_FINALISTS]
+
+
+def _race(finalists: Sequence[_Finalist], session: Session, evaluator: Evaluator) -> list[list[float]] | None:
+    """None if a finalist failed, which the session then knows."""
+    allowed = max(_FREE_SECONDS, _SHARE_OF_RUN * session.clock.elapsed())
+    samples: list[list[float]] = [[] for _ in finalists]
+    current = finalists[0]
+    try:
+        variants = []
+        for current in finalists:
+            variants.append(evaluator.verified(current.trial.configuration))
+        changed = list(dict.fromkeys(buffer for variant in variants for buffer in variant.changed))
+        started = time.perf_counter()
+        for round_number in range(MOST):
+            if round_number >= _FEWEST_ROUNDS and time.perf_counter() - started > allowed:
+                break
+            # Each round starts one further on, so that no finalist always comes first.
+            for turn in range(len(finalists)):
+                at = (round_number + turn) % len(finalists)
+                current = finalists[at]
+                samples[at] += evaluator.launch(variants[at], 1, changed)
+    except VariantError as error:
+        failure = evaluator.failure(error)
+        message = f"It passed once, then failed in the finals. {failure.message}"
+        session.amend(current.trial, replace(failure, message=message, spent=current.outcome.spent))
+        return None
+    return samples
+
+
+def _verdict(finalists: Sequence[_Finalist], samples: Sequence[Sequence[float]], session: Session) -> Verdict:
+    costs = [
+        [finalist.cost(time) for time in times] for finalist, times in zip(finalists, samples, strict=True)
+    ]
+    # The sweep's leader keeps its place unless it is really beaten, so that noise does not reorder equals.
+    challengers = [at for at, own in enumerate(costs) if beats(own, costs[0])]
+    winner = min(challengers, key=lambda at: median(costs[at]), default=0)
+    ties = [f.trial for at, f in enumerate(finalists) if at != winner and not beats(costs[winner], costs[at])]
+    values = [-cost if session.objectives[0].maximize else cost for cost in costs[winner]]
+    return Verdict(finalists[winner].trial, tuple(ties), median(values), median_interval(values))

@@ -1,0 +1,102 @@
+"""Launch geometry: from sizes that may depend on the configuration to work-groups and their size."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, cast
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.device import DeviceInfo, Launch, Triple, VariantError
+from kernel_tuner_core.search.outcome import Status
+from kernel_tuner_core.space.expression import Expression
+
+SizeLike = int | str | Callable[[dict[str, Any]], Any]
+
+
+class Sizes:
+    """One or more sizes: a number, an expression, a function of the configuration, or a list of these."""
+
+    def __init__(self, given: Any, label: str) -> None:
+        self.given = given
+        self._label = label
+        items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        self._items = [self._item(item) for item in items]
+        self._text = [i if isinstance(i, str) else "callable" if callable(i) else str(i) for i in items]
+
+    def __call__(self, configuration: Mapping[str, Any]) -> list[int]:
+        sizes = []
+        for item in self._items:
+            value = item(dict(configuration)) if callable(item) else item
+            for size in value if isinstance(value, tuple | list) else [value]:
+                # A function may give an expression, as it may in Kernel Tuner.
+                size = Expression(size, label=self._label)(configuration) if isinstance(size, str) else size
+                if not isinstance(size, Real) or not math.isfinite(size):
+                    raise ProblemError(f"{self._label} is {size!r} for {dict(configuration)}, not a number.")
+                sizes.append(int(cast(float, size)))
+        return sizes
+
+    def __repr__(self) -> str:
+        return f"({', '.join(self._text)})"
+
+    def names(self, parameters: Iterable[str]) -> set[str]:
+        """The parameters that these sizes may read."""
+        if any(callable(item) and not isinstance(item, Expression) for item in self._items):
+            return set(parameters)
+        return {name for item in self._items if isinstance(item, Expression) for name in item.names}
+
+    def _item(self, item: Any) -> Any:
+        if isinstance(item, str):
+            return Expression(item, label=self._label)
+        if not (callable(item) or isinstance(item, Real)):
+            raise ProblemError(f"{self._label} holds {item!r}. Give a number, an expression or a function.")
+        return item
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Each axis has `ceil(size / divisor)` groups. The divisor defaults to the group size, if given."""
+
+    size: Sizes
+    group_size: Sequence[Sizes | None] = (None, None, None)
+    divisors: Sequence[Sizes | None] = (None, None, None)
+    shared_bytes: Sizes | None = None
+
+    def names(self, parameters: Iterable[str]) -> set[str]:
+        parts = (self.size, *self.group_size, *self.divisors, self.shared_bytes)
+        return {name for part in parts if part for name in part.names(parameters)}
+
+    def resolve(self, configuration: Mapping[str, Any], default_group_size: Triple) -> Launch:
+        sizes = self.size(configuration)
+        if not 1 <= len(sizes) <= 3:
+            raise ProblemError(f"The problem size {sizes} has {len(sizes)} dimensions. Give one to three.")
+        groups, group_size, extent = [], [], []
+        for axis, size in enumerate([*sizes, 1, 1][:3]):
+            width, divisor = (_product(p[axis], configuration) for p in (self.group_size, self.divisors))
+            if any(value is not None and value < 1 for value in (size, width, divisor)):
+                found = f"size {size}, group size {width} and divisor {divisor}"
+                raise VariantError(Status.CONSTRAINTS, f"Axis {'xyz'[axis]} cannot be launched with {found}.")
+            groups.append(-(-size // (divisor or width or 1)))
+            group_size.append(width or default_group_size[axis])
+            extent.append(groups[-1] * group_size[-1] if divisor else size)
+        while len(extent) > len(sizes) and extent[-1] == group_size[len(extent) - 1] == 1:
+            extent.pop()
+        shared = _product(self.shared_bytes, configuration) or 0
+        given = any(self.group_size)
+        return Launch(
+            cast(Triple, tuple(groups)), cast(Triple, tuple(group_size)), tuple(extent), given, shared
+        )
+
+
+def check_limits(launch: Launch, device: DeviceInfo) -> None:
+    shape, items = launch.group_size, math.prod(launch.group_size)
+    if device.max_group_size is not None and items > device.max_group_size:
+        message = f"A work-group of {items} exceeds the device's limit of {device.max_group_size}."
+        raise VariantError(Status.CONSTRAINTS, message)
+    if device.max_group_shape and any(a > b for a, b in zip(shape, device.max_group_shape, strict=True)):
+        message = f"A work-group of {shape} exceeds the device's limit of {device.max_group_shape}."
+        raise VariantError(Status.CONSTRAINTS, message)
+
+
+def _product(sizes: Sizes | None, configuration: Mapping[str, Any]) -> int | None:
+    return None if sizes is None else math.prod(sizes(configuration))

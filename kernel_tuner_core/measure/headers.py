@@ -1,0 +1,59 @@
+"""The user's files that a source pulls in. They decide when a build or a stored result has gone stale."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+# The preprocessor's #include, Fortran's include line and Julia's include().
+_INCLUDE = re.compile(r"""(?:\#\s*include\s*|\binclude\s*\(?\s*(?=["']))["'<]([^"'>\n]+)["'>]""")
+_COMPUTED_INCLUDE = re.compile(r"^\s*#\s*include\s+\w", re.MULTILINE)
+_FOLDER_OPTION = re.compile(r"(?:-I|-isystem|-iquote|--include-path)=?(.*)")
+
+
+@dataclass(frozen=True)
+class Headers:
+    digests: tuple[tuple[str, str], ...]
+    complete: bool
+    """False if a macro names a header, so that there may be more."""
+    words: frozenset[str]
+    """Every identifier in the source and its headers."""
+    pastes: bool
+    """Whether the preprocessor may join words into others."""
+
+
+def scan(texts: Sequence[str], folders: Sequence[str], options: Sequence[str]) -> Headers:
+    """Follow includes whatever the conditions around them. One that is not found is the system's."""
+    searched = [Path(folder) for folder in (*folders, *_option_folders(options))]
+    # A file among the options is a forced include or something to link.
+    forced = "".join(f'#include "{word}"\n' for word in _words(options) if not word.startswith("-"))
+    pending: list[tuple[str, list[Path]]] = [(text, searched) for text in (*texts, forced)]
+    digests: dict[str, str] = {}
+    words = set(re.findall(r"\w+", " ".join(options).replace("-D", " ")))
+    computed = pasted = False
+    while pending:
+        text, places = pending.pop()
+        words.update(re.findall(r"[A-Za-z_]\w*", text))
+        computed |= bool(_COMPUTED_INCLUDE.search(text))
+        pasted |= "##" in text
+        for name in _INCLUDE.findall(text):
+            for path in (place / name for place in places):
+                if os.path.isfile(path) and (real := str(path.resolve())) not in digests:  # noqa: PTH113
+                    data = path.read_bytes()
+                    digests[real] = hashlib.sha256(data).hexdigest()
+                    pending.append((data.decode(errors="replace"), [path.parent, *searched]))
+    return Headers(tuple(sorted(digests.items())), not computed, frozenset(words), pasted)
+
+
+def _words(options: Sequence[str]) -> list[str]:
+    """Users write `["-I", "a b"]` and `["-I a"]` alike, so an option counts both whole and split."""
+    return [*options, *(word for option in options if " " in option for word in option.split())]
+
+
+def _option_folders(options: Sequence[str]) -> Iterator[str]:
+    words = _words(options)
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if match := _FOLDER_OPTION.match(word):
+            yield (match[1] or following).strip(" \"'")

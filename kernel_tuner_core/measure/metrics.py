@@ -1,0 +1,52 @@
+"""Values that the user derives from a record, such as GFLOP/s."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.search.outcome import Objective, Outcome
+from kernel_tuner_core.space.expression import Expression
+
+Metric = str | Callable[[dict[str, Any]], Any]
+
+
+class Metrics:
+    """Each sees the configuration, the measured values and the metrics before it."""
+
+    def __init__(self, metrics: Mapping[str, Metric] | None = None) -> None:
+        if metrics is not None and not isinstance(metrics, Mapping):
+            raise ProblemError(f"metrics is {metrics!r}. Give a dict of names and functions or expressions.")
+        self._metrics = {
+            name: Expression(metric, label=f"The metric {name!r}") if isinstance(metric, str) else metric
+            for name, metric in (metrics or {}).items()
+        }
+        self.names = tuple(self._metrics)
+
+    def apply(self, configuration: Mapping[str, Any], outcome: Outcome) -> Outcome:
+        if not (outcome.correct and self._metrics):
+            return outcome
+        values = dict(outcome.values)
+        spent = {f"{activity}_time": value for activity, value in vars(outcome.spent).items()}
+        for name, metric in self._metrics.items():
+            try:
+                values[name] = metric({**configuration, **spent, "times": list(outcome.samples), **values})
+            except (ZeroDivisionError, ProblemError):
+                # One variant that is too quick for the clock must not end the run.
+                if values.get("time") != 0:
+                    raise
+                values[name] = math.nan
+        return replace(outcome, values=values)
+
+    def cost_of_time(
+        self, objective: Objective, configuration: Mapping[str, Any], outcome: Outcome
+    ) -> Callable[[float], float]:
+        """What this outcome would cost had it taken another time."""
+        metrics = self if objective.name in self._metrics else Metrics()
+
+        def cost(time: float) -> float:
+            supposed = replace(outcome, values={**outcome.values, "time": time}, samples=(time,))
+            return objective.cost(metrics.apply(configuration, supposed))
+
+        return cost

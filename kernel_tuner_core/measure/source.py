@@ -1,0 +1,91 @@
+"""A kernel's source as users give it: text, a file, a generator, or a list of these."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError
+
+Generator = Callable[[dict[str, Any]], str]
+
+MAX_SOURCE_BYTES = 64 << 20
+
+_SUFFIXES = {
+    ".cu": "CUDA",
+    ".cl": "OpenCL",
+    ".jl": "Julia",
+    ".comp": "Vulkan",
+    ".f90": "Fortran",
+    ".f": "Fortran",
+}
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_MARKS = (
+    ("Julia", r"@kernel\b|@cuda\b"),
+    ("Vulkan", r"^\s*#\s*version\s+\d"),
+    ("CUDA", r"\b__global__\b"),
+    ("OpenCL", r"\b__kernel\b|\bkernel\s+void\b"),
+    ("Fortran", r"(?i)^\s*end\s*(?:function|subroutine)\b"),
+    ("Julia", r"^\s*function\s+[\w!]+\s*\(|^[\w!]+\(.*\)(?:\s+where\s+\S+)?\s*=[^=]"),
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files are read once, so that editing one does not change a run that is under way."""
+
+    main: str | Generator
+    path: str = ""
+    files: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, given: Any) -> "Source":
+        main, *others = given if isinstance(given, list | tuple) and given else [given]
+        if not all(_names_file(other) for other in others):
+            raise ProblemError("In a list of sources, each item after the first must name a file.")
+        files = tuple((os.fspath(other), _read(Path(other))) for other in others)
+        if _names_file(main):
+            return cls(_read(Path(main)), str(Path(main).resolve()), files)
+        if isinstance(main, str):
+            return cls(main.removeprefix("\ufeff"), "", files)
+        if not callable(main):
+            raise ProblemError(f"A kernel's source is text, a file or a function, not {main!r}.")
+        return cls(main, "", files)
+
+    def text(self, configuration: Mapping[str, Any]) -> str:
+        if isinstance(self.main, str):
+            return self.main
+        text = self.main(dict(configuration))
+        if not isinstance(text, str):
+            raise ProblemError(f"The source generator gave {text!r} for {dict(configuration)}, not text.")
+        return text
+
+    def language(self, configuration: Mapping[str, Any]) -> str:
+        suffix = _SUFFIXES.get(Path(self.path).suffix.lower())
+        if suffix == "Julia":
+            return suffix
+        code = _COMMENT.sub(" ", self.text(configuration))
+        marked = (language for language, mark in _MARKS if re.search(mark, code, re.MULTILINE))
+        return next(marked, suffix or "C")
+
+
+def _names_file(part: object) -> bool:
+    if not isinstance(part, str):
+        return isinstance(part, os.PathLike)
+    if "\n" in part or not 0 < len(part) <= 4096:
+        return False
+    return not re.search(r"[(){};]", part) or os.path.isfile(part)  # noqa: PTH113 (Path's raises on long text)
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            raise ProblemError(f"The source file {path} is over the limit of {MAX_SOURCE_BYTES >> 20} MiB.")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise ProblemError(f"Cannot read the source file {path.absolute()}: {error.strerror}.") from None
+    if "\0" in text:
+        raise ProblemError(f"The source file {path} is binary or UTF-16. Save it as UTF-8.")
+    return text

@@ -1,0 +1,25 @@
+"""Where the wall time of one trial goes."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kernel_tuner_core.search.outcome import Spent
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._spent = {"compile": 0.0, "verification": 0.0, "benchmark": 0.0}
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._spent[activity] += 1000 * (time.perf_counter() - started)
+
+    def spent(self, build_wait: float) -> Spent:
+        rest = 1000 * (time.perf_counter() - self._started) - sum(self._spent.values())
+        return Spent(**{**self._spent, "compile": self._spent["compile"] + build_wait}, framework=rest)

@@ -1,0 +1,33 @@
+"""How long a build or a launch may take before it counts as hung."""
+
+from dataclasses import dataclass
+
+# A variant this many times slower than the slowest good one is of no use even if it would end.
+_SLACK = 20
+
+
+@dataclass
+class Patience:
+    """A limit in seconds: the user's, or else one that tightens as the run shows what is normal."""
+
+    given: float | None
+    at_first: float
+    at_least: float
+    slowest: float | None = None
+
+    def note(self, seconds: float) -> None:
+        self.slowest = max(seconds, self.slowest or 0.0)
+
+    @property
+    def seconds(self) -> float:
+        if self.given is not None:
+            return self.given
+        return self.at_first if self.slowest is None else max(self.at_least, _SLACK * self.slowest)
+
+
+def build_patience(given: float | None) -> Patience:
+    return Patience(given, at_first=300.0, at_least=60.0)
+
+
+def launch_patience(given: float | None) -> Patience:
+    return Patience(given, at_first=60.0, at_least=10.0)

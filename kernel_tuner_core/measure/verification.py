@@ -1,0 +1,167 @@
+"""Judging what a launch left in its buffers."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.errors import ProblemError, TuningWarning
+from kernel_tuner_core.measure.arguments import HostValue, selected
+from kernel_tuner_core.measure.bench import Bench, Staged
+from kernel_tuner_core.measure.comparison import Mismatch
+from kernel_tuner_core.measure.device import Buffer, DeviceLostError, VariantError
+from kernel_tuner_core.measure.observers import OutputObserver
+from kernel_tuner_core.measure.problem import Check
+from kernel_tuner_core.search.outcome import Status
+
+Answer = list[Any]
+
+
+def changed_buffers(bench: Bench, staged: Staged) -> list[Buffer]:
+    """Raises if the launch wrote to a guard band."""
+    inspections = bench.device.inspect(list(staged.buffers.values()))
+    for position, inspection in zip(staged.buffers, inspections, strict=True):
+        if inspection.overrun is not None:
+            first, size = bench.backend.first_index, math.prod(staged.arguments[position].shape)
+            message = (
+                f"{_label(bench, staged, position)} was written out of bounds, at index "
+                f"{inspection.overrun + first}. It has {size} elements."
+            )
+            # On a CPU the stray writes may have reached the worker's own memory.
+            spoilt = bench.isolated and bench.info.is_cpu and not inspection.contained
+            raise (DeviceLostError if spoilt else VariantError)(Status.CORRECTNESS, message)
+    return [
+        b for b, inspection in zip(staged.buffers.values(), inspections, strict=True) if inspection.changed
+    ]
+
+
+class Verifier:
+    def __init__(self, check: Check, bench: Bench, observers: Sequence[OutputObserver]) -> None:
+        self._check, self._bench, self._observers = check, bench, observers
+        self._by_tolerance = check.comparator is None and not observers
+        self._probed = self._warned = False
+
+    def verify(self, staged: Staged, answer: Answer | None, changed: Sequence[Buffer]) -> None:
+        """Raises `VariantError` if the outputs are wrong."""
+        if answer is None and self._by_tolerance:
+            return
+        checked = {at: b for at, b in staged.buffers.items() if answer is None or answer[at] is not None}
+        if self._by_tolerance:
+            assert answer is not None
+            if complaints := self._mismatches(staged, answer, checked):
+                raise VariantError(Status.CORRECTNESS, "\n".join(complaints))
+        else:
+            self._ask_user(staged, answer, checked)
+        if not self._observers and not any(buffer in changed for buffer in checked.values()):
+            self._warn_of_idle_check()
+
+    def probe(self, staged: Staged, answer: Answer | None) -> None:
+        """Warn if the caller's data would already pass. The first variant stands for all."""
+        if answer is not None and self._by_tolerance and not self._probed:
+            self._probed = True
+            self._bench.device.restore(list(staged.buffers.values()))
+            checked = {at: buffer for at, buffer in staged.buffers.items() if answer[at] is not None}
+            if not self._mismatches(staged, answer, checked):
+                self._warn_of_idle_check()
+
+    def _mismatches(self, staged: Staged, answer: Answer, checked: Mapping[int, Buffer]) -> list[str]:
+        complaints = []
+        for position, buffer in checked.items():
+            label, tolerance = _label(self._bench, staged, position), self._check.tolerances[position]
+            _check_comparable(label, staged.arguments[position], answer[position], tolerance.count)
+            reference = self._bench.reference(answer[position])
+            if mismatch := self._bench.device.compare(buffer, reference, tolerance):
+                complaints.append(_complaint(label, mismatch, self._bench.backend.first_index))
+        return complaints
+
+    def _ask_user(self, staged: Staged, answer: Answer | None, checked: Mapping[int, Buffer]) -> None:
+        read = self._bench.device.read
+        outputs = [read(checked[at]) if at in checked else None for at in range(len(staged.arguments))]
+        try:
+            for observer in self._observers:
+                observer.process_output(answer, outputs)
+            passed = self._check.comparator is None or self._check.comparator(answer, outputs)
+        except AssertionError as error:
+            raise VariantError(Status.CORRECTNESS, f"The output was rejected. {error}".strip()) from None
+        if passed is None:
+            raise ProblemError("verify returned nothing. It must return True or False.")
+        if not np.all(passed):
+            raise VariantError(Status.CORRECTNESS, "verify rejected the output.")
+
+    def _warn_of_idle_check(self) -> None:
+        if not self._warned:
+            self._warned = True
+            message = (
+                "This check cannot fail: a kernel that writes nothing passes it, since the arguments match "
+                "the answer from the start. Fill the outputs with other values, or tighten the tolerance."
+            )
+            warnings.warn(message, TuningWarning, stacklevel=2)
+
+
+class Answers:
+    """The answer for each configuration. One that takes work is worked out once for each set of arguments."""
+
+    def __init__(self, answer: Any) -> None:
+        self._answer = answer
+        self._computed: dict[tuple[int, ...], Answer] = {}
+
+    def __call__(self, configuration: Mapping[str, Any], arguments: Sequence[Any]) -> Answer | None:
+        answer = selected(self._answer, configuration)
+        if answer is None:
+            return None
+        if callable(answer):
+            key = (id(answer), *map(id, arguments))
+            if key not in self._computed:
+                self._computed[key] = _computed_by(answer, arguments)
+            answer = self._computed[key]
+        if not isinstance(answer, list | tuple) or len(answer) != len(arguments):
+            found = f"has {len(answer)} items" if isinstance(answer, list | tuple) else "is no list"
+            raise ProblemError(
+                f"The answer {found}, but there are {len(arguments)} arguments. "
+                "Give a list with an item for each, and None for those that need no check."
+            )
+        return [selected(item, configuration) for item in answer]
+
+
+def _label(bench: Bench, staged: Staged, position: int) -> str:
+    slots = staged.loaded.slots or ()
+    name = slots[position].name if position < len(slots) else ""
+    return f"Argument {position + bench.backend.first_index}" + (f" ({name})" if name else "")
+
+
+def _computed_by(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """A function may return the answer, or write it into its arguments as the kernel does."""
+    copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
+    returned = function(*copies)
+    if returned is not None:
+        return returned
+    return [
+        after if isinstance(before, np.ndarray) and before.tobytes() != after.tobytes() else None
+        for before, after in zip(arguments, copies, strict=True)
+    ]
+
+
+def _check_comparable(label: str, argument: Any, expected: Any, count: int | None) -> None:
+    if not isinstance(expected, np.ndarray | np.generic | HostValue) or expected.shape is None:
+        raise ProblemError(f"{label} is an array, but its answer is a {type(expected).__name__}.")
+    sizes = math.prod(argument.shape), math.prod(expected.shape)
+    if count is None and sizes[0] != sizes[1]:
+        raise ProblemError(
+            f"{label} has {sizes[0]} elements, but its answer has {sizes[1]}. "
+            "To compare only the leading ones, pass compare_first."
+        )
+    if count is not None and min(sizes) < min(count, sizes[0]):
+        raise ProblemError(f"{label} is to be compared over {count} elements, but its answer has {sizes[1]}.")
+    if getattr(argument.dtype, "names", None) != getattr(expected.dtype, "names", None):
+        raise ProblemError(f"{label} has the type {argument.dtype}, but its answer has {expected.dtype}.")
+
+
+def _complaint(label: str, mismatch: Mismatch, first_index: int) -> str:
+    place = f"[{', '.join(str(i + first_index) for i in mismatch.index)}]"
+    return (
+        f"{label} is wrong at index {place}{'.' if mismatch.field else ''}{mismatch.field}: "
+        f"expected {mismatch.expected}, got {mismatch.actual}. "
+        f"{mismatch.differing} of {mismatch.compared} elements differ."
+    )

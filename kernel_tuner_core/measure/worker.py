@@ -1,0 +1,125 @@
+"""The caller's end of a worker process, which may crash or hang without harming anything else."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kernel_tuner_core.errors import BackendUnavailableError, TuningWarning
+from kernel_tuner_core.measure import channel
+from kernel_tuner_core.measure.backend import Backend
+from kernel_tuner_core.measure.device import DeviceLostError
+from kernel_tuner_core.search.outcome import Status
+
+_OPENING_SECONDS = 900.0
+_FOR_EVER = 1e6
+_LAST_WORDS = 4000
+
+# Cleans up when its input ends, which it does however the caller dies. A thread in the worker could not:
+# a kernel that loops for ever may hold the interpreter's lock.
+_WATCHDOG = 'read group; read _; [ -z "$group" ] || kill -s KILL -- "-$group"; rm -rf "$1"'
+
+
+class Worker:
+    """Starts at once and opens in the background. Its children and its temporary files end with it."""
+
+    def __init__(self, backend: Backend, opener: Callable[..., Any], *arguments: Any, echo: bool) -> None:
+        """With `echo`, what the worker writes to standard error is passed on."""
+        self._language = backend.language
+        self._echo = echo
+        self._opened = False
+        self._folder = Path(tempfile.gettempdir(), f"ktune-{secrets.token_hex(4)}")
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "ktune-watchdog", self._folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self._folder.mkdir(mode=0o700)
+        self._connection, theirs = socket.socketpair()
+        with theirs, (self._folder / "stderr").open("ab") as errors:
+            main = ["-P", "-m", "kernel_tuner_core.measure.worker_main"]
+            self._process = subprocess.Popen(
+                [sys.executable, *main, str(theirs.fileno()), *backend.first_imports],
+                stdin=subprocess.DEVNULL,
+                stderr=errors,
+                env={**os.environ, "TMPDIR": str(self._folder), **backend.environment},
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._errors = (self._folder / "stderr").open("rb", buffering=0)
+        assert self._watchdog.stdin
+        self._watchdog.stdin.write(b"%d\n" % self._process.pid)
+        with contextlib.suppress(OSError):  # A worker that died at birth is reported by the first call.
+            channel.send(self._connection, sys.path)
+            channel.send(self._connection, (opener, arguments))
+
+    def call(self, method: str, *arguments: Any, timeout: float, doing: str) -> Any:
+        """Raises what the method raises, or `DeviceLostError`, whose message starts with `doing`."""
+        if not self._opened:
+            try:
+                self._exchange(None, _OPENING_SECONDS, f"Opening the {self._language} backend")
+            except DeviceLostError as error:
+                raise BackendUnavailableError(error.message) from None
+            self._opened = True
+        return self._exchange((method, arguments), timeout, doing)
+
+    def kill(self) -> None:
+        """End the worker and its children. Any thread may call this, and a call in progress then fails."""
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+        self._watchdog.kill()
+        self._watchdog.communicate()
+        self._connection.close()
+        self._errors.close()
+
+    def _exchange(self, request: Any, timeout: float, doing: str) -> Any:
+        self._connection.settimeout(min(timeout, _FOR_EVER))
+        try:
+            if request is not None:
+                channel.send(self._connection, request)
+            kind, value, warned = channel.receive(self._connection)
+        except TimeoutError:
+            self.kill()
+            message = f"{doing} did not end within {timeout:.3g} s. If it needs longer, raise timeout."
+            raise DeviceLostError(Status.TIMEOUT, message) from None
+        except (EOFError, ConnectionError):
+            message = f"{doing} {self._cause_of_death()}.\n{self._new_errors()[-_LAST_WORDS:]}"
+            raise DeviceLostError(Status.RUNTIME, message.strip()) from None
+        if (text := self._new_errors()) and self._echo:
+            sys.stderr.write(text)
+        for message in warned:
+            warnings.warn(message, TuningWarning, stacklevel=2)
+        if kind == "fault":
+            raise DeviceLostError(Status.RUNTIME, f"{doing} failed: {value.splitlines()[-1]}\n{value}")
+        if kind == "raise":
+            raise value
+        return value
+
+    def _cause_of_death(self) -> str:
+        # A process that has closed its socket has its exit status already, so this only ends its children.
+        self.kill()
+        code = self._process.wait()
+        if code < 0:
+            return f"was ended by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        return f"ended its process with exit status {code}"
+
+    def _new_errors(self) -> str:
+        return self._errors.readall().decode(errors="replace")

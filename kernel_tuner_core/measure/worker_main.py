@@ -1,0 +1,53 @@
+"""A worker process: it opens one device or compiler and calls its methods on request.
+
+Its arguments are the descriptor of its socket and the modules to import before anything else.
+"""
+
+import os
+import socket
+import sys
+import traceback
+from importlib import import_module
+
+
+def serve(connection: socket.socket) -> None:
+    # Imported only now, since some modules must be the first to load their shared libraries.
+    import resource
+    import warnings
+
+    from kernel_tuner_core.errors import ProblemError, TuningError
+    from kernel_tuner_core.measure import channel
+    from kernel_tuner_core.measure.device import VariantError
+
+    # Crashes are routine here, and each would leave a core file the size of the arguments.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    sys.path[:] = channel.receive(connection)
+    served = None
+    value: object
+    while True:
+        method, arguments = channel.receive(connection)
+        with warnings.catch_warnings(record=True) as caught:
+            try:
+                if served is None:
+                    served = method(*arguments)
+                    kind, value = "value", None
+                else:
+                    kind, value = "value", getattr(served, method)(*arguments)
+            except (VariantError, ProblemError, TuningError) as error:
+                kind, value = "raise", error
+            except Exception:
+                kind, value = "fault", traceback.format_exc()
+        channel.send(connection, (kind, value, [str(warning.message) for warning in caught]))
+
+
+if __name__ == "__main__":
+    # Never closed here: the caller takes its closing to mean that this process has ended.
+    CONNECTION = socket.socket(fileno=int(sys.argv[1]))
+    CONNECTION.set_inheritable(False)
+    try:
+        for module in sys.argv[2:]:
+            import_module(module)
+        serve(CONNECTION)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)

@@ -1,0 +1,85 @@
+"""What a run shows as it goes: nothing, plain lines in a log, or a live display on a terminal."""
+
+import sys
+from collections.abc import Sequence
+from typing import Protocol, TextIO
+
+from kernel_tuner_core.report.result import Result
+from kernel_tuner_core.report.summary import closing_lines, winner_lines
+from kernel_tuner_core.report.wording import headline, printable, settings_text, values_text
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.session import Session, Trial
+
+
+class Display(Protocol):
+    def start(self, title: str, session: Session) -> None: ...
+
+    def tried(self, trial: Trial, outcome: Outcome) -> None: ...
+
+    def finish(self, result: Result | None, *, interrupted: bool = False) -> None:
+        """Always called. `result` is None if no variant has passed."""
+
+
+def open_display(
+    shown: Sequence[str], *, quiet: bool, verbose: bool, stream: TextIO | None = None
+) -> Display:
+    """`shown` names the values to print. With `verbose`, failures are printed in full."""
+    stream = stream or sys.stdout
+    if quiet:
+        return Displays()
+    if stream.isatty():
+        from kernel_tuner_core.report.terminal import Terminal
+
+        return Terminal(stream, shown, verbose)
+    return Log(stream, shown, verbose)
+
+
+def trial_line(trial: Trial, outcome: Outcome, shown: Sequence[str], verbose: bool) -> str:
+    settings = settings_text(trial.configuration)
+    if outcome.correct:
+        return f"{settings}, {values_text(outcome.values, shown)}"
+    message = printable(outcome.message) if verbose else headline(outcome.message)
+    return f"{settings} failed ({outcome.status}) {message}".rstrip()
+
+
+class Displays:
+    """Any number at once. With none, nothing is shown."""
+
+    def __init__(self, *displays: Display) -> None:
+        self._displays = displays
+
+    def start(self, title: str, session: Session) -> None:
+        for display in self._displays:
+            display.start(title, session)
+
+    def tried(self, trial: Trial, outcome: Outcome) -> None:
+        for display in self._displays:
+            display.tried(trial, outcome)
+
+    def finish(self, result: Result | None, *, interrupted: bool = False) -> None:
+        for display in self._displays:
+            display.finish(result, interrupted=interrupted)
+
+
+class Log:
+    def __init__(self, stream: TextIO, shown: Sequence[str], verbose: bool) -> None:
+        self._stream, self._shown, self._verbose = stream, shown, verbose
+        self._count = 0
+        self._of = ""
+
+    def start(self, title: str, session: Session) -> None:
+        self._of = "" if session.expected is None else f"/{session.expected}"
+        self._print(printable(title))
+
+    def tried(self, trial: Trial, outcome: Outcome) -> None:
+        self._count += 1
+        self._print(f"[{self._count}{self._of}] {trial_line(trial, outcome, self._shown, self._verbose)}")
+
+    def finish(self, result: Result | None, *, interrupted: bool = False) -> None:
+        if interrupted:
+            self._print("Interrupted. So far:" if result else "Interrupted.")
+        if result:
+            self._print("\n".join([*winner_lines(result, self._shown), *closing_lines(result)]))
+
+    def _print(self, text: str) -> None:
+        print(text, file=self._stream, flush=True)

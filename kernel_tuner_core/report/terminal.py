@@ -1,0 +1,83 @@
+"""A progress bar with the best so far and the time left, then a table of the winners."""
+
+from collections.abc import Sequence
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from kernel_tuner_core.report.progress import trial_line
+from kernel_tuner_core.report.result import Result
+from kernel_tuner_core.report.summary import closing_lines, leaders
+from kernel_tuner_core.report.wording import cause, printable, settings_text, value_text, values_text
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.session import Session, Trial
+
+
+class Terminal:
+    def __init__(self, stream: TextIO, shown: Sequence[str], verbose: bool) -> None:
+        self._console = Console(file=stream, markup=False, emoji=False, highlight=False)
+        self._shown, self._verbose = shown, verbose
+        self._causes: set[str] = set()
+        self._bar = Progress(
+            BarColumn(20),
+            TextColumn("{task.fields[count]}"),
+            TimeRemainingColumn(),
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+            console=self._console,
+            # Drawing takes a core from a kernel on the CPU, so it happens seldom.
+            refresh_per_second=2,
+            speed_estimate_period=600,
+            transient=True,
+            expand=True,
+        )
+
+    def start(self, title: str, session: Session) -> None:
+        self._session = session
+        self._console.print(printable(title))
+        self._task = self._bar.add_task("", total=None, count="")
+        self._bar.start()
+
+    def tried(self, trial: Trial, outcome: Outcome) -> None:
+        if self._verbose or not (outcome.correct or cause(outcome) in self._causes):
+            self._console.print(trial_line(trial, outcome, self._shown, self._verbose), style="dim")
+        if not outcome.correct:
+            self._causes.add(cause(outcome))
+        session, best = self._session, ""
+        if session.best:
+            leader, values = session.best[0].configuration, session.best[1].values
+            best = f"best {values_text(values, [session.objectives[0].name])}: {settings_text(leader)}"
+        done, expected = len(session.history), session.expected
+        share = max(done / expected if expected else 0.0, session.share_spent)
+        count = f"{done}/{expected}" if expected else str(done)
+        self._bar.update(
+            self._task, completed=share, total=1 if share else None, description=best, count=count
+        )
+
+    def finish(self, result: Result | None, *, interrupted: bool = False) -> None:
+        self._bar.stop()
+        if interrupted:
+            self._console.print("Interrupted. So far:" if result else "Interrupted.")
+        if result:
+            self._console.print(winners_table(result, self._shown))
+            self._console.print("\n".join(closing_lines(result)))
+
+
+def winners_table(result: Result, shown: Sequence[str]) -> Table:
+    rows = leaders(result)
+    # A parameter that has had one value throughout tells the reader nothing.
+    first = result.trials[0].configuration
+    varied = [name for name in first if any(t.configuration[name] != first[name] for t in result.trials)]
+    parameters = varied or list(first)
+    shown = [name for name in shown if name in result.best.outcome.values]
+    table = Table("", box=box.SIMPLE_HEAD)
+    for name in (*parameters, *shown):
+        table.add_column(Text(printable(name)), justify="right", overflow="fold")
+    for label, tried in rows:
+        settings = [printable(str(tried.configuration[name])) for name in parameters]
+        values = [value_text(name, tried.outcome.values.get(name, "")) for name in shown]
+        table.add_row(*map(Text, [label, *settings, *values]), style="bold" if label == "best" else None)
+    return table
