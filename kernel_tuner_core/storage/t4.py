@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -17,7 +18,7 @@ from kernel_tuner_core.storage.recorded import (
     tabulate,
     time_unit,
 )
-from kernel_tuner_core.storage.records import ERROR_KEY, STATUSES, is_marker
+from kernel_tuner_core.storage.records import ERROR_KEY, STATUSES, from_record, is_marker
 
 SCHEMA_VERSION = "1.0.0"
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
@@ -51,6 +52,15 @@ def t4_results(trials: Iterable[Trial], objectives: Sequence[str]) -> dict[str, 
         "metadata": {"timeunit": "milliseconds"},
         "results": [_result(configuration, outcome, objectives) for configuration, outcome in trials],
     }
+
+
+def t4_from_records(
+    records: Iterable[Mapping[str, Any]], names: Sequence[str], objectives: Sequence[str]
+) -> dict[str, Any]:
+    """A T4 document of the records that `tune_kernel` returns."""
+    nodes = Node(plain(list(records)), Path("results"))
+    trials = [(in_order(node.of(dict), names, node), from_record(node, names)) for node in nodes]
+    return t4_results(trials, objectives)
 
 
 def _objective_unit(results: list[Node]) -> float:

@@ -1,0 +1,56 @@
+"""Kernel Tuner's `file_utils`: T1 in, T4 out."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kernel_tuner_core.compat.aliases import missing_names
+from kernel_tuner_core.storage import t1
+from kernel_tuner_core.storage.documents import FilePath, read_json, write_json
+from kernel_tuner_core.storage.t4 import t4_from_records
+from kernel_tuner_core.storage.t4_metadata import t4_metadata
+
+__getattr__ = missing_names("file_utils")
+
+
+def get_input_file(filepath: FilePath, validate: bool = True) -> dict[str, Any]:
+    """The contents of a T1 file."""
+    if validate:
+        t1.read_t1(filepath)
+    return dict(read_json(Path(filepath), t1.MAX_BYTES).of(dict))
+
+
+def get_t4_results(
+    results: Iterable[Mapping[str, Any]],
+    tune_params: Mapping[str, Any],
+    objective: str | Sequence[str] = "time",
+) -> dict[str, Any]:
+    """The records of `tune_kernel` as a T4 document."""
+    return t4_from_records(
+        results, list(tune_params), [objective] if isinstance(objective, str) else objective
+    )
+
+
+def get_t4_metadata() -> dict[str, Any]:
+    """This machine's hardware and software as a T4 document."""
+    return t4_metadata()
+
+
+def store_output_file(
+    output_filename: FilePath,
+    results: Iterable[Mapping[str, Any]],
+    tune_params: Mapping[str, Any],
+    objective: str | Sequence[str] = "time",
+) -> None:
+    """Write `get_t4_results`. The name gets `.json` if it lacks that."""
+    write_json(_json_path(output_filename), get_t4_results(results, tune_params, objective))
+
+
+def store_metadata_file(metadata_filename: FilePath) -> None:
+    """Write `get_t4_metadata`. The name gets `.json` if it lacks that."""
+    write_json(_json_path(metadata_filename), t4_metadata())
+
+
+def _json_path(name: FilePath) -> Path:
+    return Path(os.fspath(name).removesuffix(".json") + ".json")

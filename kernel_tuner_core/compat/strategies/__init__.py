@@ -1,0 +1,1 @@
+"""Kernel Tuner's `strategies`: what a custom strategy is built on. The named ones are chosen by name."""
