@@ -19,5 +19,7 @@ def write_sources(variant: Variant, folder: Path, main: str, suffix: str) -> Pat
     return source
 
 
-def source_folder_options(variant: Variant, folder: Path) -> list[str]:
-    return [f"-I{path}" for path in (folder, *variant.include_folders)]
+def include_folders(variant: Variant, folder: Path) -> list[str]:
+    """A further source is a copy, so the headers that lie beside its original have to be sought too."""
+    beside = [str(Path(name).parent) for name, _ in variant.files]
+    return [str(folder), *variant.include_folders, *beside]

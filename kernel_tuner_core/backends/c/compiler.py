@@ -15,7 +15,7 @@ from kernel_tuner_core.backends.c.processor import instruction_sets, processor_n
 from kernel_tuner_core.backends.c.signature import Signature, missing_function
 from kernel_tuner_core.backends.c.toolchain import Toolchain, find_toolchain, run
 from kernel_tuner_core.backends.declarations import declared_slots
-from kernel_tuner_core.backends.source_folder import source_folder_options, write_sources
+from kernel_tuner_core.backends.source_folder import include_folders, write_sources
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.device import VariantError
 from kernel_tuner_core.measure.variant import Binary, Variant
@@ -121,7 +121,9 @@ class _Build:
             command.append(toolchain.for_host("-fopenmp"))
         if toolchain.fortran and not any(option.startswith(("-J", "-module")) for option in options):
             command += toolchain.module_folder(self.folder)
-        answer = run([*command, *source_folder_options(self.variant, self.folder), *options, *action])
+        answer = run(
+            [*command, *toolchain.includes(include_folders(self.variant, self.folder)), *options, *action]
+        )
         if not answer.returncode:
             return answer.stdout
         message = answer.stderr.strip() or f"{toolchain.name} ended with status {answer.returncode}."

@@ -34,10 +34,7 @@ class Function:
         self._call = ctypes.CFUNCTYPE(_RESULT_TYPES[self.signature.time_bytes])(address)
 
     def run(self, arguments: Sequence[Any]) -> float:
-        slots = self.signature.slots
-        passed = [
-            self._passed(*pair) for pair in enumerate(arguments[: None if slots is None else len(slots)])
-        ]
+        passed = [self._passed(position, argument) for position, argument in enumerate(arguments)]
         self._library.reset_threads()
         if not self.signature.time_bytes:
             # The empty calls also bring the interpreter's own path back into the cache.
@@ -70,11 +67,7 @@ class Function:
     def _passed(self, position: int, argument: Any) -> Any:
         if isinstance(argument, Region):
             return ctypes.c_void_p(argument.memory.address + argument.offset)
-        if not isinstance(argument, np.generic):
-            raise ProblemError(f"Argument {position} is {argument!r}. Pass a NumPy array or scalar.")
-        wanted = self.signature.slots[position].dtype if self.signature.slots else None
-        value = np.asarray(argument, wanted)
-        scalar = _c_type(value.dtype, position).from_buffer_copy(value.tobytes())
+        scalar = _c_type(argument.dtype, position).from_buffer_copy(argument.tobytes())
         return ctypes.byref(scalar) if position in self.signature.by_reference else scalar
 
 

@@ -31,8 +31,12 @@ class Toolchain:
     def nvcc(self) -> bool:
         return self.name.startswith("nvcc")
 
-    @cached_property
+    @property
     def version(self) -> str:
+        return next((line for line in self._banner.splitlines() if re.search(r"\d\.\d", line)), self.name)
+
+    @cached_property
+    def _banner(self) -> str:
         try:
             answer = run([self.path, "--version"])
         except OSError as error:
@@ -42,11 +46,17 @@ class Toolchain:
                 f"`{self.path} --version` failed. Reinstall that compiler, or name another with "
                 f"compiler=...\n{answer.stderr.strip()}"
             )
-        lines = (answer.stdout.strip() or answer.stderr.strip()).splitlines()
-        return next((line for line in lines if re.search(r"\d\.\d", line)), self.name)
+        return answer.stdout + answer.stderr
 
     def for_host(self, option: str) -> str:
         return f"-Xcompiler={option}" if self.nvcc else option
+
+    def includes(self, folders: list[str]) -> list[str]:
+        """Only for `#include "..."` where possible, so that a file called `array` hides no system header."""
+        quoted_only = not self.fortran and re.search("Free Software Foundation|clang", self._banner)
+        return [
+            word for folder in folders for word in (("-iquote", folder) if quoted_only else (f"-I{folder}",))
+        ]
 
     def module_folder(self, folder: Path) -> list[str]:
         """Keeps Fortran's .mod files out of the working directory, which parallel builds share."""

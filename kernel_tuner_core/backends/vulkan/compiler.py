@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kernel_tuner_core.backends.source_folder import source_folder_options, write_sources
+from kernel_tuner_core.backends.source_folder import include_folders, write_sources
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, suggestion
 from kernel_tuner_core.measure.device import DeviceInfo, VariantError
 from kernel_tuner_core.measure.variant import Binary, Variant
@@ -48,7 +48,7 @@ class GlslCompiler:
     def build(self, variant: Variant) -> Binary:
         text = _COMMENT.sub(" ", "\n".join([variant.source, *(text for _, text in variant.files)]))
         functions = re.findall(r"\bvoid\s+(\w+)\s*\(", text)
-        options = [f"-D{name}={value}" for name, value in variant.defines]
+        options = [f"-D{name}={value}".replace("\\\n", " ") for name, value in variant.defines]
         if "main" not in functions and variant.name in functions:
             # GLSL knows one entry point. This lets a shader keep the name it has in other languages.
             options.append(f"-D{variant.name}=main")
@@ -58,7 +58,7 @@ class GlslCompiler:
             folder = Path(temporary)
             source = write_sources(variant, folder, _with_includes(variant.source), ".comp")
             output = folder / "variant.spv"
-            options += [*source_folder_options(variant, folder), *variant.options]
+            options += [*(f"-I{path}" for path in include_folders(variant, folder)), *variant.options]
             answer = self._run("-V", "--quiet", *options, "-o", str(output), str(source))
             if not answer.returncode and output.exists():
                 return Binary(output.read_bytes())

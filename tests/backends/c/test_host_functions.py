@@ -300,3 +300,9 @@ def test_fortran_that_cannot_be_called_is_refused(fortran, name, declaration, me
 def test_a_fortran_file_is_not_built_as_c(cxx):
     with pytest.raises(ProblemError, match='lang="Fortran"'):
         cxx.load(Variant("f", "subroutine f\nend", path="f.F90"))
+
+
+def test_a_file_in_the_users_folder_hides_no_system_header(cxx, tmp_path):
+    (tmp_path / "cstddef").write_text("some notes")
+    variant = Variant("f", "#include <cstddef>\nfloat f() { return 1; }", include_folders=(str(tmp_path),))
+    assert cxx.run(variant) == ([1],)

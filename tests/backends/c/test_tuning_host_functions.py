@@ -1,0 +1,62 @@
+"""What only host functions can do to a run, and the examples, through `tune_kernel`."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kernel_tuner_core import run_kernel, tune_kernel
+
+EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
+needs_gfortran = pytest.mark.skipif(not shutil.which("gfortran"), reason="gfortran is not installed")
+
+
+def failures(source, **options):
+    """Of configurations 0, 1 and 2, the marker of each that failed."""
+    y = np.zeros(4, np.float32)
+    records, _ = tune_kernel(
+        "f", source, 4, [y], {"variant": [0, 1, 2]}, answer=[y + 1], quiet=True, **options
+    )
+    return {record["variant"]: record["__error__"] for record in records if "__error__" in record}
+
+
+@pytest.mark.parametrize("fault", ["throw 1", "exit(0)", "y[50000] = 1", "y[0] = y[-50000]"])
+def test_the_run_outlives_a_function_that_ends_its_process(fault):
+    source = f"""#include <stdlib.h>
+    void f(float *y) {{ for (int i = 0; i < 4; i++) y[i] = 1; if (variant == 1) {fault}; }}"""
+    assert failures(source) == {1: "RuntimeFailedConfig"}
+
+
+@needs_gfortran
+def test_the_run_outlives_fortrans_stop():
+    source = "subroutine f(y)\nreal y(4)\ny = 1\nif (variant == 1) stop\nend subroutine"
+    assert failures(source, lang="C", compiler="gfortran") == {1: "RuntimeFailedConfig"}
+
+
+@needs_gfortran
+def test_a_column_major_array_comes_back_as_it_is_indexed():
+    source = "subroutine f(a, x)\nreal(8) a(2, 3), x\na(1, 3) = x\nend subroutine"
+    a, _ = run_kernel("f", source, 1, [np.zeros((2, 3), order="F"), 1.5], {})
+    assert a.tolist() == [[0, 0, 1.5], [0, 0, 0]]
+
+
+def test_a_listed_file_finds_the_header_beside_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("parts").mkdir()
+    Path("parts/body.c").write_text('#include "value.h"\nvoid f(int *y) { *y = VALUE + extra; }')
+    for value in (1, 2):
+        Path("parts/value.h").write_text(f"#define VALUE {value}")
+        sources = ['#include "parts/body.c"\n', "parts/body.c"]
+        assert run_kernel("f", sources, 1, [np.zeros(1, np.int32)], {"extra": 10})[0] == 10 + value
+
+
+@pytest.mark.parametrize(
+    ("script", "count"), [("c_openmp.py", 6), pytest.param("fortran_stencil.py", 4, marks=needs_gfortran)]
+)
+def test_example(script, count, tmp_path):
+    printed = subprocess.check_output([sys.executable, EXAMPLES / script], cwd=tmp_path, text=True)
+    assert f"{count} correct" in printed
+    assert not list(tmp_path.iterdir())
