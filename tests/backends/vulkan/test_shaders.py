@@ -244,3 +244,9 @@ with closing(Shaders()) as shaders:
     )
     assert done.returncode == 0, done.stderr
     assert "Validation Error" not in done.stdout + done.stderr
+
+
+def test_repeated_launches_in_place_start_from_the_same_data(shaders):
+    shaders.run(SAXPY, ONES, ONES, np.float32(2), np.int32(100), groups=2)
+    shaders.device.launch(shaders.call, 5, shaders.buffers[:1], False)
+    assert (shaders.device.read(shaders.buffers[0]) == 3).all()
