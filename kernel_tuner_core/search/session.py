@@ -68,7 +68,9 @@ class Session:
         started = time.perf_counter()
         budget = None if self._limit == math.inf else int(self._limit)
         rng = np.random.default_rng(seed)
-        search = Search(space, rng, self.objectives, budget, start, priors, self._spent, stop is not None)
+        search = Search(
+            space, rng, self.objectives, budget, start, priors, lambda: self.share_spent, stop is not None
+        )
         self._strategy = InTurn(search, strategy) if len(space.groups) > 1 else strategy(search)
         self._strategy_seconds = time.perf_counter() - started
         self.adaptive: bool = getattr(self._strategy, "adaptive", True)
@@ -138,6 +140,13 @@ class Session:
         if budgeted or (not self.adaptive and self.space.size_is_exact):
             return int(min(self._limit, self.space.search_size))
         return None
+
+    @property
+    def share_spent(self) -> float:
+        """How much of the trials or of the time that the stop condition allows is gone, from 0 to 1."""
+        if self._stop is None:
+            return 0.0
+        return min(1.0, max(len(self.history) / self._limit, self.clock.elapsed() / self._stop.time_limit()))
 
     @property
     def front(self) -> list[Result]:
@@ -221,11 +230,6 @@ class Session:
             return False
         self._front = [entry for entry in self._front if not _covers(costs, entry[0])] + [(costs, result)]
         return True
-
-    def _spent(self) -> float:
-        if self._stop is None:
-            return 0.0
-        return min(1.0, max(len(self.history) / self._limit, self.clock.elapsed() / self._stop.time_limit()))
 
 
 def _covers(costs: tuple[float, ...], others: tuple[float, ...]) -> bool:
