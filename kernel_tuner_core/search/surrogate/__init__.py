@@ -1,0 +1,1 @@
+"""A Gaussian process over configurations, which the model-based strategies share."""

@@ -1,0 +1,113 @@
+"""Keeps the trials, and chooses the next row by what they suggest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.strategy import Search
+from kernel_tuner_core.search.surrogate.acquisition import Acquisition, Forecast
+from kernel_tuner_core.search.surrogate.candidates import Candidates, keys
+from kernel_tuner_core.search.surrogate.covariance import Covariance, Inputs
+from kernel_tuner_core.search.surrogate.earlier_run import EarlierRun
+from kernel_tuner_core.search.surrogate.features import Features, Floats
+from kernel_tuner_core.search.surrogate.posterior import Posterior
+from kernel_tuner_core.search.surrogate.scores import blended, normal_scores, standing, telling
+from kernel_tuner_core.search.surrogate.settings import Settings
+from kernel_tuner_core.space import Row
+from kernel_tuner_core.space.grid import Rows
+
+_LEADERS = 16
+_PROMISING = 256
+
+
+class Model:
+    def __init__(self, search: Search, settings: Settings, earlier: Sequence[EarlierRun] = ()) -> None:
+        self._search, self._settings, self._earlier = search, settings, earlier
+        self.features = Features(list(search.space.parameters.values()), settings)
+        self.candidates = Candidates(search.space, self.features, search.rng)
+        self.costs: dict[Row, tuple[float, ...]] = {}
+        self._pending: dict[Row, float] = {}  # The score that each is believed to get.
+        self._covariance = Covariance(self.features, settings)
+        self._fit_at = 0
+        self._posterior: Posterior | None = None
+        self._modelled: list[Row] = []
+        self._pool: Rows = np.empty((0, len(search.space.names)), np.int32)
+        self._pool_inputs: Inputs | None = None
+        self._taken = np.zeros(0, bool)
+        self._worth: Floats = np.zeros(0)
+
+    def __contains__(self, row: Row) -> bool:
+        return row in self.costs or row in self._pending
+
+    def __len__(self) -> int:
+        return len(self.costs) + len(self._pending)
+
+    def expect(self, row: Row) -> None:
+        """Note a proposal that was chosen some other way."""
+        self._pending[row] = 0.0
+        self._posterior = None
+
+    def hear(self, row: Row, outcome: Outcome) -> None:
+        self._pending.pop(row, None)
+        self.costs[row] = tuple(objective.cost(outcome) for objective in self._search.objectives)
+
+    def choose(self, acquisition: Acquisition) -> Row | None:
+        """The candidate that is worth most, or None if all are taken. It needs at least one outcome."""
+        if self._posterior is None or self._posterior.full:
+            self._posterior = self._rebuild()
+        if self._taken.all():
+            self._posterior = None
+            return None
+        scores = self._scores(self._modelled)
+        forecast = Forecast(self._posterior.mean(scores), self._posterior.deviation(), float(scores.min()))
+        self._worth = np.where(self._taken, -np.inf, acquisition(forecast))
+        chosen = int(self._search.rng.choice(np.flatnonzero(self._worth == self._worth.max())))
+        row = tuple(self._pool[chosen].tolist())
+        self._taken[chosen] = True
+        self._pending[row] = float(forecast.mean[chosen])
+        self._modelled.append(row)
+        self._posterior.add(chosen)
+        return row
+
+    def _scores(self, rows: list[Row]) -> Floats:
+        scores = np.array([self._pending.get(row, np.nan) for row in rows])
+        costs = np.array([self.costs[row] for row in rows if row not in self._pending])
+        scores[np.isnan(scores)] = normal_scores(blended(costs, self._search.rng))
+        return scores
+
+    def _rebuild(self) -> Posterior:
+        rng, heard = self._search.rng, list(self.costs)
+        ranking = np.argsort(standing(np.array(list(self.costs.values())), rng), kind="stable")
+        known = [heard[index] for index in telling(ranking, rng)]
+        self._modelled = known + list(self._pending)[-len(known) - 64 :]
+        tried = self._inputs(np.array(self._modelled))
+        if len(heard) >= self._fit_at:
+            self._covariance.fit(tried[: len(known)].centred_on(tried), self._scores(known))
+            self._fit_at = len(heard) + min(max(2, len(heard) // 6), 100)
+        pool = self._refill(np.array([heard[index] for index in ranking[:_LEADERS]]))
+        room = min(max(2, len(heard) // 6), 50)
+        if self.candidates.whole is None:  # A pool must keep up with the best trials.
+            room = (room + 4) // 5
+        return Posterior(self._covariance, tried.centred_on(tried), pool.centred_on(tried), room)
+
+    def _refill(self, leaders: Rows) -> Inputs:
+        taken = np.array([*self.costs, *self._pending])
+        if self.candidates.whole is None or self._pool_inputs is None:
+            promising = self._pool[np.argsort(-self._worth)[:_PROMISING]] if len(self._worth) else leaders
+            self._pool = self.candidates.around(leaders, promising)
+            self._pool_inputs, self._worth = self._inputs(self._pool), np.zeros(0)
+        if self.candidates.whole is None:
+            self._taken = np.isin(keys(self._pool), keys(taken))
+        else:
+            self._taken = np.zeros(len(self._pool), bool)
+            self._taken[self._search.space.positions(taken)] = True
+        return self._pool_inputs
+
+    def _inputs(self, rows: Rows) -> Inputs:
+        settings, lean = self._settings, self.features.lean(rows)
+        opinions = [run.scores(rows) for run in self._earlier]
+        share = 1 / max(len(opinions), 1)
+        trends = [settings.lean_doubt * lean, *(settings.prior_doubt * share**0.5 * own for own in opinions)]
+        expected = settings.prior_slope * share * sum(opinions) - settings.lean * lean
+        return Inputs(self.features.points(rows), np.array(trends, np.float32).T, expected.astype(np.float32))

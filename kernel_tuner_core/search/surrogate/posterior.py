@@ -1,0 +1,67 @@
+"""Predictions for a fixed set of candidates, kept up to date one trial at a time."""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from kernel_tuner_core.search.surrogate.covariance import Covariance, Inputs
+from kernel_tuner_core.search.surrogate.features import Floats
+
+_BLOCK = 512  # So many candidates at a time stay in the processor's cache.
+
+
+class Posterior:
+    """For n trials and m candidates, building this costs n * n * m, but a further trial only n * m.
+
+    The variance depends on where the trials are and not on how they went. So a trial counts from the moment
+    that it is proposed, which spreads a batch, and all scores may change at no cost, as ranks do.
+    """
+
+    def __init__(self, covariance: Covariance, tried: Inputs, candidates: Inputs, room: int) -> None:
+        self._covariance, self._candidates = covariance, candidates
+        self._points = covariance.scaled(candidates.points)
+        self._expected = tried.expected
+        known, count = covariance.scaled(tried.points.astype(float)), len(tried.points)
+        trends = tried.trends.astype(float)
+        matrix = covariance.between(known, known) + trends @ trends.T + covariance.noise * np.eye(count)
+        self._factor = np.zeros((count + room, count + room))
+        self._factor[:count, :count] = factor = np.linalg.cholesky(matrix)
+
+        inverse, known = lapack.dtrtri(factor, lower=True)[0].astype(np.float32), known.astype(np.float32)
+        self._whitened = np.empty((count + room, len(self._points)), np.float32)
+        for start in range(0, len(self._points), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            across = covariance.between(known, self._points[block])
+            across += tried.trends @ candidates.trends[block].T
+            self._whitened[:count, block] = inverse @ across
+        explained = np.einsum("ij,ij->j", self._whitened[:count], self._whitened[:count])
+        self._variance = covariance.amplitude + np.square(candidates.trends).sum(axis=1) - explained
+
+    @property
+    def full(self) -> bool:
+        return len(self._expected) == len(self._factor)
+
+    def add(self, candidate: int) -> None:
+        """Count this candidate as tried."""
+        count, trends = len(self._expected), self._candidates.trends
+        whitened = self._whitened[:count]
+        pivot = math.sqrt(max(self._variance[candidate], 0) + self._covariance.noise)
+        self._factor[count, :count], self._factor[count, count] = whitened[:, candidate], pivot
+        across = self._covariance.between(self._points[candidate : candidate + 1], self._points)[0]
+        across += trends @ trends[candidate] - whitened[:, candidate].copy() @ whitened
+        self._whitened[count] = across / pivot
+        self._variance -= np.square(self._whitened[count])
+        self._expected = np.append(self._expected, self._candidates.expected[candidate])
+
+    def mean(self, scores: Floats) -> Floats:
+        """Given a score for each trial, in the order added."""
+        count = len(scores)
+        factor, residuals = self._factor[:count, :count], scores - self._expected
+        weights = solve_triangular(factor, residuals, lower=True, check_finite=False)
+        mean: Floats = self._candidates.expected + weights.astype(np.float32) @ self._whitened[:count]
+        return mean
+
+    def deviation(self) -> Floats:
+        deviation: Floats = np.sqrt(np.maximum(self._variance, 1e-6))
+        return deviation
