@@ -5,6 +5,8 @@ from pathlib import Path
 
 from kernel_tuner_core.measure.variant import Variant
 
+_MAIN = "kernel_source"
+
 
 def write_sources(variant: Variant, folder: Path, main: str, suffix: str) -> Path:
     """Write `main` and the further sources, which see its macros since it includes them."""
@@ -14,7 +16,7 @@ def write_sources(variant: Variant, folder: Path, main: str, suffix: str) -> Pat
         if path.is_relative_to(folder):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
-    source = folder / f"kernel_source{suffix}"
+    source = folder / f"{_MAIN}{suffix}"
     source.write_text(main, encoding="utf-8")
     return source
 
@@ -23,3 +25,9 @@ def include_folders(variant: Variant, folder: Path) -> list[str]:
     """A further source is a copy, so the headers that lie beside its original have to be sought too."""
     beside = [str(Path(name).parent) for name, _ in variant.files]
     return [str(folder), *variant.include_folders, *beside]
+
+
+def shown_as_the_users(message: str, variant: Variant, folder: Path, suffix: str) -> str:
+    """A compiler's message with the user's own file names, and so the same for the same fault."""
+    main = folder / f"{_MAIN}{suffix}"
+    return message.replace(str(main), variant.path or main.name).replace(f"{folder}{os.sep}", "")

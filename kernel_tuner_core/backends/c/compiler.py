@@ -15,7 +15,7 @@ from kernel_tuner_core.backends.c.processor import instruction_sets, processor_n
 from kernel_tuner_core.backends.c.signature import Signature, missing_function
 from kernel_tuner_core.backends.c.toolchain import Toolchain, find_toolchain, run
 from kernel_tuner_core.backends.declarations import declared_slots
-from kernel_tuner_core.backends.source_folder import include_folders, write_sources
+from kernel_tuner_core.backends.source_folder import include_folders, shown_as_the_users, write_sources
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.device import VariantError
 from kernel_tuner_core.measure.variant import Binary, Variant
@@ -101,9 +101,13 @@ class _Build:
         return Binary(library, signature.to_notes())
 
     def _write(self, suffix: str, entry: str = "") -> Path:
-        return write_sources(
-            self.variant, self.folder, self.variant.with_defines(self.variant.source) + entry + "\n", suffix
-        )
+        # Compilers quote a faulty line from the file that #line names, so one has to hold the bare source.
+        variant = self.variant
+        bare = write_sources(variant, self.folder, variant.source, suffix)
+        source = bare.with_stem("kernel_variant")
+        text = f"#line 1 {json.dumps(str(bare), ensure_ascii=False)}\n{variant.source}{entry}\n"
+        source.write_text(variant.with_defines(text), encoding="utf-8")
+        return source
 
     def _link(self, source: Path) -> bytes:
         library = self.folder / "variant.so"
@@ -127,8 +131,7 @@ class _Build:
         if not answer.returncode:
             return answer.stdout
         message = answer.stderr.strip() or f"{toolchain.name} ended with status {answer.returncode}."
-        message = message.replace(str(source), self.variant.path or source.name)
-        message = message.replace(f"{self.folder}{os.sep}", "")
+        message = shown_as_the_users(message, self.variant, self.folder, source.suffix)
         if re.search(rf"^{entry_point.FILE}.*error", message, re.MULTILINE):
             name = self.variant.name.partition("<")[0].rpartition("::")[2].strip()
             raise missing_function(name, c_functions(self.text), message)

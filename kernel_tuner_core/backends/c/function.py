@@ -35,12 +35,12 @@ class Function:
 
     def run(self, arguments: Sequence[Any]) -> float:
         passed = [self._passed(position, argument) for position, argument in enumerate(arguments)]
-        self._library.reset_threads()
-        if not self.signature.time_bytes:
-            # The empty calls also bring the interpreter's own path back into the cache.
-            overhead = min(_nanoseconds(_EMPTY_CALL, passed) for _ in range(4))
-            return max(1, _nanoseconds(self._call, passed) - overhead) / 1e6
-        time: float = self._call(*passed)
+        with self._library.own_state():
+            if not self.signature.time_bytes:
+                # The empty calls also bring the interpreter's own path back into the cache.
+                overhead = min(_nanoseconds(_EMPTY_CALL, passed) for _ in range(4))
+                return max(1, _nanoseconds(self._call, passed) - overhead) / 1e6
+            time: float = self._call(*passed)
         if not 0 <= time < math.inf:
             raise VariantError(
                 Status.RUNTIME,

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from tempfile import NamedTemporaryFile
@@ -26,6 +28,7 @@ class Library:
     """Each has its own static variables, even if it was loaded from the same bytes as another."""
 
     def __init__(self, data: bytes) -> None:
+        hosts = _float_environment()
         # dlopen answers a path that it has seen with the library it loaded then, so none is used twice.
         with NamedTemporaryFile(prefix=f"variant{next(_serial)}-", suffix=".so") as file:
             file.write(data)
@@ -37,16 +40,26 @@ class Library:
                 raise VariantError(
                     Status.COMPILE, f"The variant was built but does not load: {cause}"
                 ) from None
+        # Loading a library that was built with -ffast-math can make the whole thread flush denormals.
+        self._float_environment = _float_environment()
+        LIBC.fesetenv(hosts)
         # The threads of these runtimes outlive a call, and crash if their code is unloaded with the variant.
         self._keep_owner_of("acc_get_num_devices")
         openmp = self._keep_owner_of("omp_get_max_threads")
         self._openmp = (openmp, _default_threads(openmp)) if openmp else None
 
-    def reset_threads(self) -> None:
-        """Undo any `omp_set_num_threads`, whose effect would pass from one variant to the next."""
+    @contextmanager
+    def own_state(self) -> Iterator[None]:
+        """Keeps one variant's thread count and floating-point modes from the next, and from the tuner."""
         if self._openmp:
             runtime, threads = self._openmp
             runtime.omp_set_num_threads(threads)
+        hosts = _float_environment()
+        LIBC.fesetenv(self._float_environment)
+        try:
+            yield
+        finally:
+            LIBC.fesetenv(hosts)
 
     def close(self) -> None:
         LIBC.dlclose(ctypes.c_void_p(self.symbols._handle))
@@ -56,6 +69,12 @@ class Library:
         if hasattr(self.symbols, symbol) and LIBC.dladdr(self.symbols[symbol], ctypes.byref(info)):
             return _kept_open(os.fsdecode(info.file))
         return None
+
+
+def _float_environment() -> ctypes.Array[ctypes.c_uint64]:
+    environment = (ctypes.c_uint64 * 16)()  # More than any system's fenv_t.
+    LIBC.fegetenv(environment)
+    return environment
 
 
 @cache

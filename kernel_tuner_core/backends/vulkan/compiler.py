@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kernel_tuner_core.backends.source_folder import include_folders, write_sources
+from kernel_tuner_core.backends.source_folder import include_folders, shown_as_the_users, write_sources
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, suggestion
 from kernel_tuner_core.measure.device import DeviceInfo, VariantError
 from kernel_tuner_core.measure.variant import Binary, Variant
@@ -62,8 +62,7 @@ class GlslCompiler:
             answer = self._run("-V", "--quiet", *options, "-o", str(output), str(source))
             if not answer.returncode and output.exists():
                 return Binary(output.read_bytes())
-        message = answer.stdout.replace(str(source), variant.path or source.name)
-        message = message.replace(f"{folder}{os.sep}", "").strip()
+        message = shown_as_the_users(answer.stdout, variant, folder, source.suffix).strip()
         if "compilation errors" in message:
             # After any error the linker adds that the entry point is missing, which misleads.
             message = message.partition("ERROR: Linking")[0].strip()

@@ -62,7 +62,7 @@ def fortran():
     yield from opened("fortran")
 
 
-@pytest.fixture(params=["g++", "gcc"])
+@pytest.fixture(params=["g++", "gcc", "clang++", "clang"])
 def either(request):
     yield from opened("c", request.param)
 
@@ -154,7 +154,7 @@ def test_variants_share_no_static_state(cxx):
     assert [cxx.run(Variant("f", source), repeat=2) for _ in range(2)] == [([1, 2],)] * 2
 
 
-def test_openmp_survives_unloading_and_forgets_the_thread_count(either):
+def test_openmp_survives_unloading_and_forgets_the_thread_count(cxx):
     source = """#include <omp.h>
     float f(void) {
         int n = 0;
@@ -163,7 +163,7 @@ def test_openmp_survives_unloading_and_forgets_the_thread_count(either):
         n++;
         return n;
     }"""
-    threads = [either.run(Variant("f", source, (("THREADS", n),)))[0][0] for n in ("0", "3", "37", "0")]
+    threads = [cxx.run(Variant("f", source, (("THREADS", n),)))[0][0] for n in ("0", "3", "37", "0")]
     assert threads == [threads[0], 3, 37, threads[0]]
 
 
@@ -181,7 +181,9 @@ def test_further_sources_and_headers_see_the_macros(either, tmp_path):
 
 def test_a_compile_error_names_the_users_file_and_line(either):
     variant = Variant("f", "void f(void) {}\n#error too wide\n", (("N", "2"),), path="mine.c")
-    with pytest.raises(VariantError, match=r"^mine\.c:2:2: error: #error too wide") as failure:
+    with pytest.raises(
+        VariantError, match=r"^mine\.c:2:2: error: (#error )?too wide\n.*#error too wide"
+    ) as failure:
         either.load(variant)
     assert failure.value.status is Status.COMPILE
 
@@ -306,3 +308,17 @@ def test_a_file_in_the_users_folder_hides_no_system_header(cxx, tmp_path):
     (tmp_path / "cstddef").write_text("some notes")
     variant = Variant("f", "#include <cstddef>\nfloat f() { return 1; }", include_folders=(str(tmp_path),))
     assert cxx.run(variant) == ([1],)
+
+
+def test_fast_math_in_one_variant_flushes_no_denormals_in_the_next(cxx):
+    source = "#include <fenv.h>\nvoid f(float *y) { *y /= 4; fesetround(FE_UPWARD); }"
+    tiny = np.array([2e-38], np.float32)
+    cxx.run(Variant("f", source, options=("-ffast-math",)), tiny)
+    assert cxx.run(Variant("f", source), tiny)[1] > 0
+    assert sum([1.0, 1e-30]) == 1
+
+
+@pytest.mark.parametrize("options", ["-Wall -Wextra -pedantic -Werror", "-O2 -flto -fvisibility=hidden"])
+def test_the_appended_lines_bear_strict_options(either, options):
+    variant = Variant("f", "float f(int n) { return n; }", options=tuple(options.split()))
+    assert either.run(variant, np.int32(2)) == ([2],)
