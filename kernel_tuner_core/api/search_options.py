@@ -61,13 +61,14 @@ def open_session(
     on_recall: RecallHook | None = None,
     simulated: bool = False,
 ) -> Session:
-    """Without a strategy, this sweeps the space, or uses `auto` if there is a budget or a prior."""
+    """The default is a sweep. Given a budget or a prior it is `auto`, or `nsga2` for several objectives."""
     options = dict(strategy_options or {})
     if seed is not None and (not isinstance(seed, Integral) or seed < 0):
         raise ProblemError(f"The seed must be a whole number from 0 up, but got {seed!r}.")
     condition = _stop_condition(options, stop)
     if strategy is None:
-        strategy = "brute_force" if condition is None and not priors else "auto"
+        learning = "nsga2" if len(objectives) > 1 and not priors else "auto"
+        strategy = "brute_force" if condition is None and not priors else learning
     if isinstance(strategy, str):
         named = _look_up(strategy)
         module = import_module(f"kernel_tuner_core.search.strategies.{named.module}")

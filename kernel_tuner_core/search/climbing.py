@@ -1,5 +1,6 @@
 """Hill climbing, for the local searches."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -27,22 +28,24 @@ class Climber:
     def climb(self, moves: Moves, row: Row) -> Steps[tuple[float, Row]]:
         """Ends on a row that no neighbour beats."""
         cost = yield from cost_of(moves, row)
+        order = deque(moves.free if self.order is None else self.order)
         while True:
-            neighbours = self._neighbours(moves, row)
+            neighbours = self._neighbours(moves, row, list(order))
             for batch in [[neighbour] for neighbour in neighbours] if self.greedy else [neighbours]:
                 # Known rows are settled here, so that a long walk past them does not look like convergence.
                 if fresh := [neighbour for neighbour in batch if neighbour not in moves.outcomes]:
                     yield from costs_of(moves, fresh)
                 best = min(((moves.search.cost(moves.outcomes[n]), n) for n in batch), default=(cost, row))
                 if best[0] < cost:
+                    # Go on from the parameter that helped, or the first ones would be swept over and over.
+                    order.rotate(-[row[column] != best[1][column] for column in order].index(True))
                     cost, row = best
                     break
             else:
                 return cost, row
 
-    def _neighbours(self, moves: Moves, row: Row) -> list[Row]:
+    def _neighbours(self, moves: Moves, row: Row, order: list[int]) -> list[Row]:
         neighbours = list(moves.neighbours(row, self.neighbourhood))
-        order = list(moves.free if self.order is None else self.order)
         if self.randomize:
             moves.rng.shuffle(neighbours)
             moves.rng.shuffle(order)

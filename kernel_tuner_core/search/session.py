@@ -69,7 +69,15 @@ class Session:
         budget = None if self._limit == math.inf else int(self._limit)
         rng = np.random.default_rng(seed)
         search = Search(
-            space, rng, self.objectives, budget, start, priors, lambda: self.share_spent, stop is not None
+            space,
+            rng,
+            self.objectives,
+            budget,
+            start,
+            priors,
+            spent=lambda: self.share_spent,
+            has_stop=stop is not None,
+            may_stop_early=stop is not None and not stop.counts_only(),
         )
         self._strategy = InTurn(search, strategy) if len(space.groups) > 1 else strategy(search)
         self._strategy_seconds = time.perf_counter() - started

@@ -41,6 +41,10 @@ class Stop(ABC):
         """The seconds after which this is certain to be met."""
         return math.inf
 
+    def counts_only(self) -> bool:
+        """Whether nothing but the number of trials decides it."""
+        return isinstance(self, (Trials, Fraction))
+
     def __or__(self, other: "StopLike") -> "Stop":
         return _Either(self, as_stop(other))
 
@@ -172,6 +176,9 @@ class _Either(Stop):
     def time_limit(self) -> float:
         return min(self.first.time_limit(), self.second.time_limit())
 
+    def counts_only(self) -> bool:
+        return self.first.counts_only() and self.second.counts_only()
+
     def __repr__(self) -> str:
         return f"({self.first} | {self.second})"
 
@@ -189,6 +196,9 @@ class _Both(Stop):
 
     def time_limit(self) -> float:
         return max(self.first.time_limit(), self.second.time_limit())
+
+    def counts_only(self) -> bool:
+        return self.first.counts_only() and self.second.counts_only()
 
     def __repr__(self) -> str:
         return f"({self.first} & {self.second})"

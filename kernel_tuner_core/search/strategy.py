@@ -33,6 +33,8 @@ class Search:
     """The share of the trials or of the time that is gone, from 0 to 1."""
     has_stop: bool = False
     """Whether a stop condition will end the search, so that a strategy that has converged should go on."""
+    may_stop_early: bool = False
+    """Whether it may end before the budget is spent, so that the order of the trials matters."""
 
     def cost(self, outcome: Outcome) -> float:
         """The first objective, such that lower is better and a failure is infinite."""

@@ -1,6 +1,7 @@
 """Restrictions made ready to judge many rows at once."""
 
 import ast
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
@@ -20,6 +21,7 @@ Verdicts = NDArray[np.int8]
 _TABLE_LIMIT = 1 << 20
 _TABLE_ADVANTAGE = 16  # Roughly how much cheaper an entry of a table is than a row.
 _PROOF_LIMIT = 1 << 15
+_SLAB = 40_000
 _UNSURE = 3
 
 
@@ -48,6 +50,10 @@ class Check(ABC):
     def shortfall(self, rows: Rows) -> Numbers:
         """Zero for rows that pass, and more the further a row is from passing."""
         return (~self.passes(rows)).astype(np.float64)
+
+    def foresee(self, rows: Rows, column: int) -> Mask | None:
+        """Whether each row may pass with each value of a column that is still zero, if that is cheap."""
+        return None
 
     def passes(self, rows: Rows) -> Mask:
         """A row on which this raises passes for now, since another restriction may yet remove it."""
@@ -89,6 +95,8 @@ class TextCheck(Check):
         self.columns = tuple(sorted(grid.columns[name] for name in self._term.names))
         self._vector = Vectoriser(grid).value(tree)
         self._combinations = grid.combinations(self.columns)
+        # NumPy broadcasts fastest when the last axis is long.
+        self._axes = sorted((c for c in self.columns if grid.counts[c] > 1), key=grid.counts.__getitem__)
         self._judged = 0
 
     @property
@@ -98,9 +106,8 @@ class TextCheck(Check):
         return Verdict.RAISED.value not in self.judge(self.grid.all_rows(self.columns))
 
     def judge(self, rows: Rows) -> Verdicts:
-        self._judged += len(rows)
-        if self._combinations <= min(_TABLE_LIMIT, _TABLE_ADVANTAGE * max(self._judged, 256)):
-            verdicts = self._table.take(self.grid.codes(rows, self.columns))
+        if self._table_pays(len(rows)):
+            verdicts = self._table.take(self.grid.codes(rows, self._axes))
         else:
             verdicts = self._evaluate(rows.T, (len(rows),))
         if verdicts.max(initial=0) == _UNSURE:
@@ -111,6 +118,16 @@ class TextCheck(Check):
             ]
         return verdicts
 
+    def foresee(self, rows: Rows, column: int) -> Mask | None:
+        count = self.grid.counts[column]
+        if column not in self._axes or not self._table_pays(len(rows) * count):
+            return None
+        steps = np.arange(count) * self.grid.strides(self._axes)[self._axes.index(column)]
+        mask: Mask = (
+            self._table.take(self.grid.codes(rows, self._axes)[:, None] + steps) != Verdict.REJECTED.value
+        )
+        return mask
+
     def explain(self, configuration: dict[str, Any]) -> None:
         self._expression(configuration)
         super().explain(configuration)
@@ -119,6 +136,10 @@ class TextCheck(Check):
         with np.errstate(all="ignore"):
             return self._shortfall(rows.T)
 
+    def _table_pays(self, rows: int) -> bool:
+        self._judged += rows
+        return self._combinations <= min(_TABLE_LIMIT, _TABLE_ADVANTAGE * max(self._judged, 256))
+
     @cached_property
     def _shortfall(self) -> Vector:
         return Vectoriser(self.grid, exact=False).shortfall(self._tree)
@@ -126,11 +147,16 @@ class TextCheck(Check):
     @cached_property
     def _table(self) -> Verdicts:
         """Each parameter gets an axis, so a part of the expression costs only as much as what it reads."""
-        varying = [column for column in self.columns if self.grid.counts[column] > 1]
-        shape = tuple(self.grid.counts[column] for column in varying)
+        shape = tuple(self.grid.counts[column] for column in self._axes)
+        # Filling it a slab at a time keeps the temporaries in the cache.
+        outer = next(n for n in range(len(shape) + 1) if math.prod(shape[n:]) <= _SLAB or n == len(shape) - 1)
         indices = dict.fromkeys(self.columns, np.zeros((), np.intp))
-        indices.update(zip(varying, np.indices(shape, sparse=True), strict=True))
-        return self._evaluate(indices, shape).ravel()
+        indices.update(zip(self._axes[outer:], np.indices(shape[outer:], sparse=True), strict=True))
+        table = np.empty(shape, np.int8)
+        for slab in np.ndindex(shape[:outer]):
+            indices.update(zip(self._axes, map(np.array, slab), strict=False))
+            table[slab] = self._evaluate(indices, shape[outer:])
+        return table.ravel()
 
     def _evaluate(self, indices: Indices, shape: tuple[int, ...]) -> Verdicts:
         with np.errstate(all="ignore"):

@@ -37,10 +37,9 @@ def blocks(
             if len(rows) > (fitting := max(1, _BLOCK // count)):
                 stack.append((depth, rows[fitting:]))
                 rows = rows[:fitting]
-            rows = np.repeat(rows, count, axis=0)
-            rows[:, order[depth - 1]] = np.tile(np.arange(count, dtype=grid.dtype), len(rows) // count)
-            if (left := left - len(rows)) < 0:
+            if (left := left - len(rows) * count) < 0:
                 raise TooLargeError
+            rows = _extended(rows, order[depth - 1], count, due[depth])
         for check in due[depth]:
             if len(rows):
                 rows = rows.compress(check.passes(rows), axis=0)
@@ -51,12 +50,30 @@ def blocks(
             stack.append((depth + 1, rows))
 
 
+def _extended(rows: Rows, column: int, count: int, checks: Sequence[Check]) -> Rows:
+    """Each row with each value of the column, less those that a check can reject before they are made."""
+    hopeful = np.ones((len(rows), count), np.bool_)
+    for check in checks:
+        if (foreseen := check.foresee(rows, column)) is not None:
+            hopeful &= foreseen
+    places = np.flatnonzero(hopeful)
+    parents = places // count
+    rows = rows.take(parents, axis=0)
+    rows[:, column] = places - parents * count
+    return rows
+
+
+def repeated(rows: Rows, times: int) -> Rows:
+    """`np.repeat` along the first axis, which is several times slower on rows this narrow."""
+    return rows.take(np.arange(len(rows)).repeat(times), axis=0)
+
+
 def pruning_order(grid: Grid, columns: Sequence[int], checks: Sequence[Check]) -> list[int]:
     """Next come the parameters of whichever restriction can be judged after the least growth."""
     order: list[int] = []
     waiting = [set(check.columns or ()) & set(columns) for check in checks]
     while waiting := [rest for needed in waiting if (rest := needed.difference(order))]:
-        order += sorted(min(waiting, key=grid.combinations))
+        order += sorted(min(waiting, key=grid.combinations), key=lambda column: (grid.counts[column], column))
     return order + [column for column in columns if column not in order]
 
 

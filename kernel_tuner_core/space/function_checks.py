@@ -17,20 +17,20 @@ class _Watched(dict[str, Any]):
     """A configuration that notes which parameters are read. Any use but look-up counts as reading all."""
 
     __slots__ = ("read",)
-    read: set[str]
+    read: dict[str, None]
 
     def __getitem__(self, name: str) -> Any:
-        self.read.add(name)
+        self.read[name] = None
         return dict.__getitem__(self, name)
 
     def get(self, name: str, default: Any = None, /) -> Any:
-        self.read.add(name)
+        self.read[name] = None
         return dict.get(self, name, default)
 
 
 def _reading_all(method: str) -> Callable[..., Any]:
     def watched(self: _Watched, *arguments: Any) -> Any:
-        self.read.update(dict.keys(self))
+        self.read.update(dict.fromkeys(dict.keys(self)))
         return getattr(dict, method)(self, *arguments)
 
     return watched
@@ -44,7 +44,7 @@ for _method in (
 
 
 class FunctionCheck(Check):
-    """A Python function of a configuration. It is called once for each combination of the values it reads."""
+    """A Python function of a configuration. `names` are the parameters that it reads, if they are known."""
 
     def __init__(
         self, grid: Grid, label: str, function: Callable[[dict[str, Any]], Any], names: Sequence[str] | None
@@ -52,41 +52,53 @@ class FunctionCheck(Check):
         super().__init__(grid)
         self.label = label
         self._function = function
-        self._read = set(names or ())
+        self._first_read = names or ()
+        self._varying = {name for name, values in grid.parameters.items() if len(values) > 1}
         if names is not None:
             self.columns = tuple(sorted({grid.column(name, f"The {label}") for name in names}))
 
     def judge(self, rows: Rows) -> Verdicts:
-        while True:
-            known = len(self._read)
-            columns = [column for name, column in self.grid.columns.items() if name in self._read]
-            distinct, inverse = self.grid.distinct(rows, columns)
-            verdicts = np.empty(len(distinct), np.int8)
+        """Rows that agree in all the values that one call read share its verdict.
+
+        The others go round again, told apart by one more parameter, so a short circuit saves calls.
+        """
+        verdicts = np.empty(len(rows), np.int8)
+        places, known = np.arange(len(rows)), set(self._first_read)
+        while len(places):
+            distinct, inverse = self.grid.distinct(rows, sorted(self.grid.columns[name] for name in known))
+            answers, settled = np.empty(len(distinct), np.int8), np.ones(len(distinct), np.bool_)
+            unknown, wanted = self._varying - known, set[str]()
             for line, row in enumerate(distinct):
-                verdicts[line] = self._verdict(row.tolist())
-                if len(self._read) > known:
-                    break  # Rows that were taken to be alike differ in something that it reads.
-            else:
-                return verdicts[inverse]
+                answers[line], read = self._call(self.grid.configuration(row.tolist()))
+                if len(distinct) < len(rows) and (more := [name for name in read if name in unknown]):
+                    settled[line] = False
+                    wanted.add(more[0])
+            verdicts[places] = answers[inverse]
+            still_open = ~settled[inverse]
+            rows, places = rows.compress(still_open, axis=0), places[still_open]
+            known |= wanted
+        return verdicts
 
     def explain(self, configuration: dict[str, Any]) -> None:
+        watched = _Watched(configuration)
+        watched.read = {}
         try:
-            bool(self._function(dict(configuration)))
+            bool(self._function(watched))
         except Exception as error:
-            if isinstance(error, KeyError) and error.args and error.args[0] in self._read:
+            if isinstance(error, KeyError) and error.args and error.args[0] in watched.read:
                 self.grid.column(error.args[0], f"The {self.label}")
-            read = describe({name: value for name, value in configuration.items() if name in self._read})
+            read = describe({name: value for name, value in configuration.items() if name in watched.read})
             where = f" for {read}" if read else ""
             raise ProblemError(f"The {self.label} fails{where}: {type(error).__name__}: {error}.") from error
         super().explain(configuration)
 
-    def _verdict(self, row: list[int]) -> int:
-        configuration = _Watched(self.grid.configuration(row))
-        configuration.read = self._read
+    def _call(self, configuration: dict[str, Any]) -> tuple[int, dict[str, None]]:
+        watched = _Watched(configuration)
+        watched.read = {}
         try:
-            return bool(self._function(configuration))
+            return bool(self._function(watched)), watched.read
         except Exception:
-            return Verdict.RAISED
+            return Verdict.RAISED, watched.read
 
 
 class BatchCheck(Check):

@@ -75,7 +75,7 @@ class Grid:
         combinations = self.combinations(columns)
         kind = np.int32 if combinations < 2**31 else np.int64 if combinations < 2**63 else object
         if len(rows) <= 256:  # For few rows, the number of NumPy calls is what costs.
-            return np.dot(rows[:, columns].astype(kind), np.array(self.strides(columns), kind))
+            return np.asarray(rows[:, columns].astype(kind) @ np.array(self.strides(columns), kind))
         codes = np.zeros(len(rows), kind)
         for column in columns:
             if self.counts[column] > 1:

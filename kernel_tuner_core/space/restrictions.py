@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from kernel_tuner_core.space.checks import Check, text_checks
 from kernel_tuner_core.space.expression import Expression
 from kernel_tuner_core.space.function_checks import BatchCheck, FunctionCheck
 from kernel_tuner_core.space.grid import Grid
+from kernel_tuner_core.space.lambdas import as_text
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,9 @@ def _checks(grid: Grid, restriction: Any) -> list[Check]:
         if set(names) <= set(_arguments(function)):
             return [_by_keyword(grid, label, function, names)]
         return [_by_position(grid, label, function, names)]
+    if (text := as_text(function, grid.names)) is not None:
+        with suppress(ProblemError):  # What text may not do, the function still may.
+            return text_checks(grid, Expression(text, label))
     return [_function_check(grid, label, function)]
 
 
@@ -90,6 +96,8 @@ def _function_check(grid: Grid, label: str, function: Callable[..., Any]) -> Che
     named = [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
     required = [a.name for a in named if a.default is a.empty]
     matching = [a.name for a in named if a.name in grid.columns]
+    if len(required) == 1 and required == matching and _looks_up_names(function, grid, required[0]):
+        return FunctionCheck(grid, label, function, None)
     if not set(required) <= set(matching):
         if len(required) == 1:
             return FunctionCheck(grid, label, function, None)
@@ -105,6 +113,13 @@ def _function_check(grid: Grid, label: str, function: Callable[..., Any]) -> Che
     if matching:
         return _by_keyword(grid, label, function, matching)
     return FunctionCheck(grid, label, function, None)
+
+
+def _looks_up_names(function: Any, grid: Grid, argument: str) -> bool:
+    """Tells `lambda p: p["x"] > 1` from `lambda p: p > 1` when a numeric parameter happens to be called `p`."""
+    constants = getattr(getattr(function, "__code__", None), "co_consts", ())
+    is_numeric = all(isinstance(value, Number) for value in grid.parameters[argument])
+    return is_numeric and any(constant in grid.names for constant in constants)
 
 
 def _by_keyword(grid: Grid, label: str, function: Callable[..., Any], names: Sequence[str]) -> Check:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.space.checks import allowed, raise_deferred
-from kernel_tuner_core.space.enumeration import TooLargeError, blocks, independent_parts
+from kernel_tuner_core.space.enumeration import TooLargeError, blocks, independent_parts, repeated
 from kernel_tuner_core.space.grid import Grid, Mask, Row, Rows
 from kernel_tuner_core.space.groups import Groups, resolve_groups
 from kernel_tuner_core.space.neighbours import neighbour_rows
@@ -81,9 +81,11 @@ class SearchSpace:
         """Every valid row in order, read-only and in a narrow integer type, or None if there are too many."""
 
     def _product(self, listed: list[Rows]) -> Rows:
-        rows = np.zeros((1, len(self.names)), self._grid.dtype)
-        for part in sorted(listed, key=len):
-            rows = np.repeat(rows, len(part), axis=0) + np.tile(part, (len(rows), 1))
+        rows, *larger = sorted(filter(np.any, listed), key=len) or [self._grid.all_rows([])]
+        for part in larger:
+            copies = np.tile(part, (len(rows), 1))
+            copies += repeated(rows, len(part))
+            rows = copies
         return rows
 
     def _keep(self, rows: Rows) -> None:

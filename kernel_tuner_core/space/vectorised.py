@@ -8,7 +8,8 @@ spreads like an exception: through arithmetic, but not out of a branch that a sh
 import ast
 import math
 from collections.abc import Callable
-from functools import reduce
+from contextlib import suppress
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -167,16 +168,23 @@ def _tabulated(node: ast.expr, grid: Grid) -> Vector:
     term = Term(node)
     columns = [grid.columns[name] for name in term.names]
 
+    @lru_cache(1 << 16)
+    def number(*row: int) -> float:
+        try:
+            return _number(
+                term({grid.names[c]: grid.values[c][i] for c, i in zip(columns, row, strict=True)})
+            )
+        except OverflowError:
+            raise
+        except EVALUATION_ERRORS:
+            return math.nan
+
     def evaluate(rows: Rows) -> Numbers:
         numbers = np.full(len(rows), np.nan)
-        for line, row in enumerate(rows[:, columns].tolist()):
-            values = {grid.names[c]: grid.values[c][i] for c, i in zip(columns, row, strict=True)}
-            try:
-                numbers[line] = _number(term(values))
-            except OverflowError:
-                break  # Each such row can cost a whole allowance, and NaN is a safe answer for the rest.
-            except EVALUATION_ERRORS:
-                continue
+        # A row that goes past a limit can cost a whole allowance, and NaN is a safe answer for the rest.
+        with suppress(OverflowError):
+            for line, row in enumerate(rows[:, columns].tolist()):
+                numbers[line] = number(*row)
         return numbers
 
     if isinstance(node, ast.Name):

@@ -65,7 +65,7 @@ def nsga2(
 def fittest_first(costs: NDArray[np.float64]) -> list[int]:
     """Order the lines of costs. A line with any infinite cost has failed, and comes last."""
     failed = np.asarray(np.isinf(costs).any(axis=1))
-    no_worse = (costs[:, None] <= costs[None, :]).all(axis=2)
+    no_worse = np.asarray((costs[:, None] <= costs[None, :]).all(axis=2))
     dominates = no_worse & ~no_worse.T
     order: list[int] = []
     left: NDArray[np.bool_] = ~failed
