@@ -116,7 +116,7 @@ def _function_check(grid: Grid, label: str, function: Callable[..., Any]) -> Che
 
 
 def _looks_up_names(function: Any, grid: Grid, argument: str) -> bool:
-    """Tells `lambda p: p["x"] > 1` from `lambda p: p > 1` when a numeric parameter happens to be called `p`."""
+    """Tells `lambda p: p["x"] > 1` from `lambda p: p > 1` when a numeric parameter is called `p`."""
     constants = getattr(getattr(function, "__code__", None), "co_consts", ())
     is_numeric = all(isinstance(value, Number) for value in grid.parameters[argument])
     return is_numeric and any(constant in grid.names for constant in constants)
