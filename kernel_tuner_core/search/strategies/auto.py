@@ -31,6 +31,6 @@ def _sweeps(search: Search) -> bool:
         return False
     if space.size == 1:
         return True
-    if search.priors or getattr(search, "may_stop_early", False):
+    if search.priors or search.may_stop_early:
         return False
-    return not search.has_stop if search.budget is None else space.size <= search.budget
+    return search.budget is None or space.size <= search.budget
