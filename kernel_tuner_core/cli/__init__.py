@@ -1,49 +1,55 @@
 """The `ktune` command. A command imports what it needs when it runs, so that `--help` is instant."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from kernel_tuner_core.cli import devices, run
-from kernel_tuner_core.errors import ProblemError, TuningError
+from kernel_tuner_core import __version__
+from kernel_tuner_core.cli import compare, convert, devices, exits, report, run, show, tune
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
+    epilog=exits.HELP,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(tune.tune)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
+app.command()(show.show)
+app.command()(report.report)
+app.command()(convert.convert)
+app.command()(compare.compare)
 app.command()(devices.devices)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"ktune {version('kernel-tuner-bridge')}")
+        typer.echo(f"ktune {__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _ktune(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Tune GPU kernels.
+    """Tune GPU kernels and compiler flags, and explain the results.
 
     \b
     Examples:
-      ktune devices          see what can run here
-      ktune run script.py    run a Kernel Tuner script, unedited
+      ktune devices                              see what can run here
+      ktune run script.py                        run a Kernel Tuner script, unedited
+      ktune tune gemm.json --cache cache.json    tune a T1 problem
+      ktune flags settings.json                  tune a program's compiler flags
+      ktune report cache.json                    see why the winner won
     """
+    if context.invoked_subcommand != "run":  # In a script, the line that a warning points at is of use.
+        exits.plain_warnings()
 
 
 def main() -> None:
-    try:
+    with exits.plain_errors():
         app(prog_name="ktune")
-    except (ProblemError, TuningError) as error:
-        sys.exit(f"ktune: {error}")

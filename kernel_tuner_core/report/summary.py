@@ -1,22 +1,126 @@
 """The end of a run in a few lines: the winners, and how sure that is."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Real
+from statistics import median
 
 from kernel_tuner_core.report.result import Result, Tried
-from kernel_tuner_core.report.wording import counts_text, settings_text, value_text, values_text
+from kernel_tuner_core.report.wording import (
+    cause,
+    counts_text,
+    printable,
+    settings_text,
+    value_text,
+    values_text,
+)
+from kernel_tuner_core.search.outcome import Objective, Outcome, Status
 
 _ROWS = 5
+_MOST_READ = 20_000
+_MOST_OF_LINE = 500
 
 
-def leaders(result: Result) -> list[tuple[str, Tried]]:
-    """The rows of the table of winners, each with its label."""
-    if len(result.objectives) > 1:
+@dataclass(frozen=True)
+class Gain:
+    """The winner against the median of the trials that passed, both as the search measured them."""
+
+    best: float
+    median: float
+    factor: float | None
+    """None unless both are positive."""
+
+
+def title(result: Result) -> str:
+    device = result.device.get("device_name")
+    return " on ".join(filter(None, [result.name, device])) or "Tuning result"
+
+
+def leaders(result: Result, count: int = _ROWS) -> list[tuple[str, Tried]]:
+    """The rows of the table of winners, each with its label. Runners-up fill it to `count`."""
+    if len(result.objectives) > 1 or not result.front:
         return [("front", tried) for tried in result.front]
     rows = [("best", result.best), *(("tie", tried) for tried in result.ties)]
     listed = {id(tried) for _, tried in rows}
     others = [tried for tried in result.trials if tried.outcome.correct and id(tried) not in listed]
     others.sort(key=lambda tried: result.objectives[0].cost(tried.outcome))
-    return rows + [("", tried) for tried in others[: max(0, _ROWS - len(rows))]]
+    return rows + [("", tried) for tried in others[: max(0, count - len(rows))]]
+
+
+def varied(result: Result) -> list[str]:
+    """The parameters that took several values, or all of them if none did."""
+    first = result.trials[0].configuration
+    names = [name for name in first if any(t.configuration[name] != first[name] for t in result.trials)]
+    return names or list(first)
+
+
+def measured(result: Result) -> list[str]:
+    """The objectives, then the winner's other numbers, unless they are the same for all."""
+    values = result.best.outcome.values if result.front else {}
+    passed = [tried.outcome.values for tried in result.trials if tried.outcome.correct]
+    numbers = [
+        name
+        for name, value in values.items()
+        if isinstance(value, Real) and (name == "time" or any(other.get(name) != value for other in passed))
+    ]
+    numbers.sort(key=lambda name: name != "time")
+    return list(dict.fromkeys([*(objective.name for objective in result.objectives), *numbers]))
+
+
+def final_time(result: Result, tried: Tried) -> float | None:
+    """Its median in the finals, which is why a trial that led the search may not have won."""
+    samples = tried.outcome.final_samples
+    if result.interval is None or not samples or len(samples) != len(result.best.outcome.final_samples):
+        return None
+    return median(samples)
+
+
+def leader_rows(result: Result, count: int, most_values: int) -> list[list[str]]:
+    """A row of headings, then up to `count` leaders."""
+    parameters, values = varied(result), measured(result)[: max(most_values, len(result.objectives))]
+    raced = final_time(result, result.best) is not None
+    rows = [["", *parameters, *values, *(["in the finals"] if raced else [])]]
+    for label, tried in leaders(result, count)[:count]:
+        row = [label, *(str(tried.configuration[name]) for name in parameters)]
+        row += [value_text(name, tried.outcome.values.get(name, "")) for name in values]
+        if raced:
+            row.append("" if (time := final_time(result, tried)) is None else value_text("time", time))
+        rows.append(row)
+    return [[printable(cell) for cell in row] for row in rows]
+
+
+def gain(result: Result) -> Gain:
+    objective = result.objectives[0]
+    costs = [cost for tried in result.trials if (cost := objective.cost(tried.outcome)) < math.inf]
+    best = float(result.best.outcome.values[objective.name])
+    middle = -median(costs) if objective.maximize else median(costs)
+    return Gain(best, middle, times_worse(objective, middle, best))
+
+
+def times_worse(objective: Objective, value: float, best: float) -> float | None:
+    if value <= 0 or best <= 0:
+        return None
+    return best / value if objective.maximize else value / best
+
+
+def failure_groups(result: Result) -> list[list[Tried]]:
+    """The failures by cause, commonest first."""
+    groups: dict[str, list[Tried]] = {}
+    for tried in result.failures:
+        groups.setdefault(_cause(tried.outcome.status, tried.outcome.message[:_MOST_READ]), []).append(tried)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+@lru_cache(maxsize=256)
+def _cause(status: Status, message: str) -> str:
+    return cause(Outcome(status, message=abridged(message), timestamp=""))
+
+
+def abridged(message: str) -> str:
+    """As much of a message as is searched for its cause. A file may hold megabytes on one line."""
+    return "\n".join(line[:_MOST_OF_LINE] for line in message[:_MOST_READ].splitlines())
 
 
 def winner_lines(result: Result, shown: Sequence[str]) -> list[str]:
@@ -27,6 +131,14 @@ def winner_lines(result: Result, shown: Sequence[str]) -> list[str]:
     ]
 
 
+def gain_lines(result: Result) -> list[str]:
+    if len(result.objectives) > 1 or not result.front or len(result.trials) - len(result.failures) < 2:
+        return []
+    name, gained = result.objectives[0].name, gain(result)
+    middle = f"The median configuration has {name} = {value_text(name, gained.median)}"
+    return [f"{middle}; the winner gains {gained.factor:.2f}×." if gained.factor else f"{middle}."]
+
+
 def closing_lines(result: Result) -> list[str]:
     lines = []
     if result.interval is not None:
@@ -34,4 +146,13 @@ def closing_lines(result: Result) -> list[str]:
         low, high, estimate = (value_text(name, value) for value in (*result.interval, result.estimate))
         lines.append(f"Measured again, the winner has {name} = {estimate} (95% interval {low} to {high}).")
     counts = counts_text(tried.outcome for tried in result.trials)
-    return [*lines, f"{len(result.trials)} trials in {result.seconds:.1f} s: {counts}."]
+    took = f" in {duration_text(result.seconds)}" if result.seconds else ""
+    return [*lines, f"{len(result.trials)} trials{took}: {counts}."]
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 0.1:
+        return f"{1000 * seconds:.3g} ms"
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

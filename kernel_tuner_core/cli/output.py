@@ -1,0 +1,56 @@
+"""What `--json` prints."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from kernel_tuner_core.report.result import Result, Tried
+
+FORMAT_VERSION = 1
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON on standard output.")]
+
+
+def print_json(document: Mapping[str, Any]) -> None:
+    from kernel_tuner_core.storage.documents import plain
+
+    typer.echo(json.dumps(_strict(plain({"format_version": FORMAT_VERSION, **document})), indent=2))
+
+
+def result_document(result: "Result") -> dict[str, Any]:
+    from kernel_tuner_core.report.summary import gain
+
+    gained = gain(result) if result.front else None
+    return {
+        "name": result.name,
+        "device_name": result.device.get("device_name", ""),
+        "objectives": [{"name": each.name, "maximize": each.maximize} for each in result.objectives],
+        "best": trial_document(result.best) if result.front else None,
+        "ties": [trial_document(tried) for tried in result.ties],
+        "front": [trial_document(tried) for tried in result.front],
+        "estimate": result.estimate,
+        "interval": result.interval,
+        "median": gained and gained.median,
+        "gain": gained and gained.factor,
+        "trials": len(result.trials),
+        "statuses": Counter(tried.outcome.status.value for tried in result.trials),
+        "seconds": result.seconds,
+    }
+
+
+def trial_document(tried: "Tried") -> dict[str, Any]:
+    return {"configuration": tried.configuration, "values": tried.outcome.values}
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, and other tools refuse Python's spelling of them."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

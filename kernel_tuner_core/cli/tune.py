@@ -1,0 +1,131 @@
+"""`ktune tune`: a problem in a T1 file."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from kernel_tuner_core.cli.files import OutputOption, ReportOption, check_targets, write_targets
+from kernel_tuner_core.cli.options import (
+    Maximize,
+    Minimize,
+    Seed,
+    assignments,
+    complete_strategy,
+    one_objective,
+)
+from kernel_tuner_core.cli.output import JsonFlag, print_json, result_document
+
+if TYPE_CHECKING:
+    from kernel_tuner_core.report.result import Result
+
+
+def tune(
+    problem: Annotated[Path, typer.Argument(metavar="PROBLEM.json", help="A T1 file.")],
+    replay: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the outcomes from these results. Needs no device."),
+    ] = None,
+    cache: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Keep each trial here, and resume from it.")
+    ] = None,
+    strategy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            autocompletion=complete_strategy,
+            help="Such as auto, brute_force or random_sample.",
+        ),
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="An option of the strategy. It may be repeated."),
+    ] = None,
+    trials: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after so many trials.")] = None,
+    time: Annotated[float | None, typer.Option(min=0, metavar="SECONDS", help="Stop after so long.")] = None,
+    seed: Seed = None,
+    minimize: Minimize = None,
+    maximize: Maximize = None,
+    device: Annotated[int | None, typer.Option(min=0, metavar="N", help="The device's number.")] = None,
+    iterations: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Timed launches of each variant. By default, as needed."),
+    ] = None,
+    output: OutputOption = None,
+    report: ReportOption = None,
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Tune or replay the problem in a T1 file.
+
+    Options take precedence over the file. Progress goes to standard error, and the winner to standard output.
+
+    \b
+    Examples:
+      ktune tune gemm.json --time 600 --cache gemm_cache.json --report gemm.html
+      ktune tune gemm.json --replay A100.json.gz --strategy auto --trials 50
+      ktune tune gemm.json --json | jq .best.configuration
+    """
+    if replay and cache:
+        raise typer.BadParameter(
+            "a replay measures nothing. To keep its trials, use --output.", param_hint="--cache"
+        )
+    budget = {"max_fevals": trials, "time_limit": time}
+    options = assignments(option, "--option") | {
+        key: value for key, value in budget.items() if value is not None
+    }
+    objective, higher_is_better = one_objective(minimize, maximize) or ("time", False)
+    check_targets(output, report, [problem, replay, cache])
+
+    from kernel_tuner_core.api.t1 import tune_kernel_T1
+    from kernel_tuner_core.report.wording import settings_text
+
+    with redirect_stdout(sys.stderr):
+        records, env = tune_kernel_T1(
+            problem,
+            replay or cache,
+            objective,
+            higher_is_better,
+            simulation_mode=replay is not None,
+            output_T4=False,
+            iterations=iterations,
+            device=device,
+            strategy=strategy,
+            strategy_options=options,
+            seed=seed,
+            quiet=quiet,
+        )
+    result = _result(problem, records, env, objective, higher_is_better)
+    if as_json:
+        print_json(result_document(result))
+    else:
+        typer.echo(settings_text(result.best.configuration))
+    write_targets(result, output, report)
+
+
+def _result(
+    path: Path, records: list[dict[str, Any]], env: dict[str, Any], objective: str, maximize: bool
+) -> "Result":
+    """`tune_kernel_T1` answers in Kernel Tuner's form."""
+    from dataclasses import replace
+
+    from kernel_tuner_core.report.result import Result
+    from kernel_tuner_core.storage.documents import Node, plain
+    from kernel_tuner_core.storage.recorded import Recorded
+    from kernel_tuner_core.storage.records import from_record
+    from kernel_tuner_core.storage.t1 import read_t1
+
+    problem, replayed = read_t1(path), bool(env.get("simulation"))
+    parameters = {name: tuple(values) for name, values in problem.parameters.items()}
+    trials = []
+    for record in records:
+        outcome = from_record(Node(plain(record), path), parameters)
+        # A replay has no finals, whatever its file holds.
+        outcome = replace(outcome, final_samples=()) if replayed else outcome
+        trials.append(({name: record[name] for name in parameters}, outcome))
+    name = problem.kernel["KernelName"].of(str)
+    result = Result.load(Recorded(parameters, trials, path, kernel_name=name), {objective: maximize})
+    device = {"device_name": env["device_name"]} | ({"simulation": True} if replayed else {})
+    return replace(result, seconds=result.seconds + env["overhead_time"] / 1000, device=device)

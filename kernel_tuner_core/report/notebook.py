@@ -1,0 +1,32 @@
+"""A result as a notebook shows it: plain HTML, which needs no extra and takes the notebook's theme."""
+
+from collections.abc import Iterable
+from html import escape
+
+from kernel_tuner_core.report.result import Result
+from kernel_tuner_core.report.summary import closing_lines, gain_lines, leader_rows, leaders, title
+from kernel_tuner_core.report.wording import printable
+
+_MOST_ROWS = 20
+
+
+def notebook_html(result: Result) -> str:
+    listed = len(leaders(result))
+    headings, *leading = leader_rows(result, min(listed, _MOST_ROWS), most_values=6)
+    rows = [
+        f'<tr style="font-weight:{"bold" if row[0] == "best" else "normal"}">{_tagged("td", row)}</tr>'
+        for row in leading
+    ]
+    lines = [*gain_lines(result), *closing_lines(result)]
+    if listed > _MOST_ROWS:
+        lines.insert(0, f"{listed - _MOST_ROWS} more are not shown.")
+    # These classes keep MathJax from typesetting names that hold a dollar sign.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p>{_tagged("strong", [title(result)])}</p>'
+        f"<table><thead><tr>{_tagged('th', headings)}</tr></thead>"
+        f"<tbody>{''.join(rows)}</tbody></table>{_tagged('div', lines)}</div>"
+    )
+
+
+def _tagged(tag: str, texts: Iterable[str]) -> str:
+    return "".join(f"<{tag}>{escape(printable(text))}</{tag}>" for text in texts)

@@ -1,0 +1,47 @@
+"""The report: one HTML file that works offline. Python analyses, and the browser only draws and sorts."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.report.loading import loaded
+from kernel_tuner_core.report.page.rendering import check_page, write_page
+from kernel_tuner_core.report.page.run_view import RunView
+from kernel_tuner_core.report.result import Objectives, Result
+from kernel_tuner_core.report.summary import title
+from kernel_tuner_core.report.transfer import labels, transfers
+from kernel_tuner_core.storage.documents import FilePath
+
+Source = Result | FilePath
+
+
+def write_report(
+    results: Source | Sequence[Source], path: FilePath = "report.html", *, objectives: Objectives = None
+) -> Path:
+    """Explain results, or files of them. With several, also show how each winner does on the others.
+
+    `objectives` applies to the files, as in `Result.load`.
+    """
+    path = Path(path)
+    check_page(path)
+    sources = [results] if isinstance(results, Result | str | os.PathLike) else list(results)
+    if not sources:
+        raise ProblemError("A report needs at least one result.")
+    runs = [source if isinstance(source, Result) else loaded(source, objectives) for source in sources]
+    return write_runs(
+        runs, labels(runs, ["" if isinstance(s, Result) else os.fspath(s) for s in sources]), path
+    )
+
+
+def write_runs(runs: Sequence[Result], names: Sequence[str], path: Path) -> Path:
+    total = sum(len(run.trials) for run in runs)
+    kernels = ", ".join(dict.fromkeys(run.name for run in runs if run.name)) or "Tuning results"
+    write_page(
+        "report.html",
+        path,
+        title=title(runs[0]) if len(runs) == 1 else kernels,
+        runs=[RunView(run, name, total) for run, name in zip(runs, names, strict=True)],
+        transfers=transfers(runs, names),
+    )
+    return path

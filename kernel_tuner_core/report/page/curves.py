@@ -1,0 +1,64 @@
+"""The page of a comparison of strategies."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from kernel_tuner_core.report.page.drawing import Figure, inert, scatter
+from kernel_tuner_core.report.page.rendering import write_page
+from kernel_tuner_core.report.standings import Comparison, Curve
+
+_COLOURS = 8
+_DASHES = ("solid", "dash", "dot")
+_MOST_POINTS = 200
+_MOST_BANDS = 4
+
+
+def write_curves(comparison: Comparison, path: Path, *, repeats: int, scored: bool) -> Path:
+    def regrets(space: str | None) -> Figure:
+        return _regrets({name: comparison.regret_curve(name, space) for name in comparison.strategies})
+
+    def scores(space: str | None) -> Figure:
+        curves = {name: comparison.score_curve(name, space) for name in comparison.strategies}
+        return _scores(curves, whole=space is None)
+
+    context = {"comparison": comparison, "repeats": repeats, "scored": scored, "colours": _COLOURS}
+    write_page("curves.html", path, title="Strategies compared", regrets=regrets, scores=scores, **context)
+    return path
+
+
+def _regrets(curves: Mapping[str, Curve]) -> Figure:
+    # The first few trials are far from the optimum for all, and would flatten what follows.
+    top = max(float(curve.y[len(curve.y) // 20]) for curve in curves.values())
+    top = min(top, 4 * max(float(curve.y[-1]) for curve in curves.values()) or top)
+    yaxis = {"title": {"text": "regret"}, "tickformat": "~%", "range": [0, 1.05 * top or 0.01]}
+    return _figure(curves, {"title": {"text": "trials"}}, yaxis | {"hoverformat": ".2%"})
+
+
+def _scores(curves: Mapping[str, Curve], whole: bool) -> Figure:
+    xaxis = {"title": {"text": "share of the time to the cutoff" if whole else "tuning time (s)"}}
+    yaxis = {"title": {"text": "score"}, "hoverformat": ".3f", "zeroline": True}
+    return _figure(curves, xaxis | ({"tickformat": ".0%"} if whole else {}), yaxis)
+
+
+def _figure(curves: Mapping[str, Curve], xaxis: Mapping[str, object], yaxis: Mapping[str, object]) -> Figure:
+    bands, lines = [], []
+    for at, (name, curve) in enumerate(curves.items()):
+        kept = np.unique(np.linspace(0, len(curve.x) - 1, _MOST_POINTS).round().astype(int))
+        x, colour = curve.x[kept], f"--series-{at % _COLOURS}"
+        if curve.low is not None and curve.high is not None and len(curves) <= _MOST_BANDS:
+            outline = [*curve.low[kept], *curve.high[kept][::-1]]
+            style = {
+                "mode": "none",
+                "fill": "toself",
+                "fillcolor": colour,
+                "opacity": 0.12,
+                "showlegend": False,
+            }
+            bands.append(scatter([*x, *x[::-1]], outline, "", legendgroup=str(at), **style))
+        line = {"color": colour, "width": 2.2, "dash": _DASHES[at // _COLOURS % len(_DASHES)]}
+        trace = scatter(x, curve.y[kept], inert(name, 40), mode="lines", line=line, legendgroup=str(at))
+        lines.append(trace | {"hoverinfo": "x+y+name", "hoverlabel": {"namelength": -1}})
+    layout = {"xaxis": xaxis, "yaxis": yaxis, "showlegend": True, "hovermode": "x unified"}
+    return {"data": [*bands, *lines], "layout": layout}

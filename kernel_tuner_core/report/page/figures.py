@@ -1,0 +1,210 @@
+"""The figures of one run."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from kernel_tuner_core.report.page import drawing
+from kernel_tuner_core.report.page.drawing import (
+    ACCENT,
+    FAINT,
+    MUTED,
+    WINNER,
+    WINNER_MARKER,
+    Figure,
+    inert,
+    scatter,
+)
+from kernel_tuner_core.report.page.effects import Effect
+from kernel_tuner_core.report.page.rendering import number_text, percent_text
+
+Describe = Callable[[int], str]
+"""The hover text of a trial."""
+
+_MOST_STEPS = 200
+_UNITS = (("h", 3600.0), ("min", 60.0), ("s", 1.0))
+
+
+def progress(
+    values: np.ndarray,
+    seconds: np.ndarray,
+    winner: int,
+    maximize: bool,
+    title: str,
+    describe: Describe,
+    dots: int,
+) -> Figure:
+    """Against the number of trials if the file does not say how long they took."""
+    x, x_title = np.arange(1.0, len(values) + 1), "trial"
+    if seconds[-1] > 0:
+        unit, size = next((each for each in _UNITS if seconds[-1] >= 3 * each[1]), _UNITS[-1])
+        x, x_title = seconds / size, f"tuning time ({unit})"
+    passed = np.flatnonzero(np.isfinite(values))
+    costs = -values[passed] if maximize else values[passed]
+    records = passed[costs < np.minimum.accumulate(np.r_[np.inf, costs])[:-1]]
+    steps = np.union1d(drawing.thinned(records, _MOST_STEPS), records[[0, -1]])
+    shown = drawing.thinned(passed, dots)
+    line = {"color": ACCENT, "width": 2.5, "shape": "hv"}
+    data = [
+        _cloud(
+            x[shown],
+            values[shown],
+            len(passed),
+            [describe(at) for at in shown] if len(shown) <= 300 else None,
+        ),
+        scatter(
+            [*x[steps], x[-1]],
+            values[[*steps, steps[-1]]],
+            "best so far",
+            mode="lines",
+            line=line,
+            hovertext=[describe(at) for at in [*steps, steps[-1]]],
+        ),
+        _winner(x[winner], values[winner], describe(winner)),
+    ]
+    layout = {"xaxis": {"title": {"text": x_title}}, "yaxis": drawing.axis(title, values[passed])}
+    return {"data": data, "layout": layout | {"showlegend": True}}
+
+
+def distribution(values: np.ndarray, best: float, median: float, title: str) -> Figure:
+    wide = drawing.is_wide(values)
+    # Bars on a logarithmic axis have no even width, so the axis is linear and its labels are not.
+    place = np.log10 if wide else np.asarray
+    placed = place(values)
+    margin = 0 if np.ptp(placed) > 1e-9 * np.abs(placed).max() else 0.05 * (abs(placed[0]) or 1)
+    bins = int(np.clip(2 * np.sqrt(len(values)), 5, 60))
+    counts, edges = np.histogram(placed, bins, (placed.min() - margin, placed.max() + margin))
+    ends = [number_text(float(end)) for end in (10**edges if wide else edges)]
+    bars = {
+        "type": "bar",
+        "x": ((edges[1:] + edges[:-1]) / 2).tolist(),
+        "y": counts.tolist(),
+        "marker": {"color": ACCENT, "opacity": 0.8},
+        "hovertext": [
+            f"<b>{count:,}</b> from {ends[at]} to {ends[at + 1]}" for at, count in enumerate(counts)
+        ],
+        "hoverinfo": "text",
+    }
+    room = 0.07 * (edges[-1] - edges[0])
+    xaxis = {"title": {"text": inert(title)}, "showgrid": False, "range": [edges[0] - room, edges[-1] + room]}
+    if wide:
+        ticks = drawing.log_ticks(values)
+        xaxis |= {"tickvals": np.log10(ticks).tolist(), "ticktext": [f"{tick:,g}" for tick in ticks]}
+    # At two heights, because they may stand close together.
+    rules = [
+        drawing.rule(float(place(best)), 0.91, "winner", WINNER),
+        drawing.rule(float(place(median)), 0.84, "median", MUTED),
+    ]
+    yaxis = {"title": {"text": "configurations"}, "range": [0, 1.25 * int(counts.max())]}
+    return {"data": [bars], "layout": {"xaxis": xaxis, "yaxis": yaxis, "shapes": rules, "bargap": 0.08}}
+
+
+def importance(shares: Mapping[tuple[str, ...], float]) -> Figure:
+    """The keys are single parameters, and pairs that interact."""
+    rows = list(range(len(shares)))
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": drawing.rounded(shares.values()),
+        "y": rows,
+        "text": [inert(percent_text(share)) for share in shares.values()],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "marker": {"color": [ACCENT if len(names) == 1 else FAINT for names in shares]},
+        "hoverinfo": "skip",
+    }
+    labels = [" × ".join(inert(name, 28) for name in names) + "  " for names in shares]
+    layout = {
+        "xaxis": {"visible": False, "range": [0, 1.12 * max(0.1, *shares.values())], "fixedrange": True},
+        "yaxis": {
+            "tickvals": rows,
+            "ticktext": labels,
+            "autorange": "reversed",
+            "showgrid": False,
+            "fixedrange": True,
+        },
+        "bargap": 0.3,
+        "margin": {"t": 0, "b": 0},
+    }
+    return {"data": [bars], "layout": layout}
+
+
+def effect(own: Effect, every: Sequence[Effect], ordered: bool, title: str) -> Figure:
+    """All of them share one scale, so that a flat panel means a parameter that does not matter."""
+    places = list(range(len(own.groups)))
+    columns = zip(*(group.percentiles for group in own.groups), strict=True)
+    boxes = {
+        "type": "box",
+        "x": places,
+        **dict(
+            zip(
+                ("lowerfence", "q1", "median", "q3", "upperfence"), map(drawing.rounded, columns), strict=True
+            )
+        ),
+        "line": {"color": MUTED, "width": 1.2},
+        "fillcolor": "--wash",
+        "whiskerwidth": 0,
+        "width": min(0.6, 0.12 * len(places)),
+        "hoverinfo": "skip",
+    }
+    texts = [
+        f"<b>{inert(own.name)} = {inert(group.label)}</b><br>best {number_text(group.best)}"
+        f"<br>median {number_text(group.percentiles[2])}<br>{group.count:,} passed"
+        for group in own.groups
+    ]
+    style = {
+        "marker": {"color": ACCENT, "size": 6},
+        "line": {"color": ACCENT, "width": 2},
+        "hovertext": texts,
+    }
+    bests = scatter(
+        places, [g.best for g in own.groups], "best", mode="lines+markers" if ordered else "markers", **style
+    )
+    winners = [_winner(at, group.best, texts[at]) for at, group in enumerate(own.groups) if group.wins]
+    extent = np.array([v for each in every for g in each.groups for v in (g.best, *g.percentiles)])
+    yaxis = drawing.axis(title, extent)
+    low, high = (np.log10 if drawing.is_wide(extent) else np.asarray)([extent.min(), extent.max()]).tolist()
+    if high > low:
+        yaxis["range"] = [low - 0.07 * (high - low), high + 0.03 * (high - low)]
+    xaxis = {
+        "tickvals": places,
+        "ticktext": [inert(group.label, 16) for group in own.groups],
+        "showgrid": False,
+    }
+    xaxis["range"] = [-0.6, len(places) - 0.4]
+    return {"data": [boxes, bests, *winners], "layout": {"xaxis": xaxis, "yaxis": yaxis}}
+
+
+def pareto(
+    columns: Sequence[tuple[str, np.ndarray]], front: np.ndarray, joined: bool, describe: Describe, dots: int
+) -> Figure:
+    """Two of the objectives. With more of them, the front is no line in this plane."""
+    (x_title, x), (y_title, y) = columns
+    passed = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    shown, front = drawing.thinned(passed, dots), drawing.thinned(front, _MOST_STEPS)
+    data = [
+        _cloud(x[shown], y[shown], len(passed), None),
+        scatter(
+            x[front],
+            y[front],
+            "Pareto front",
+            mode="lines+markers" if joined else "markers",
+            line={"color": WINNER, "width": 1.5, "shape": "hv"},
+            marker=WINNER_MARKER | {"size": 10},
+            hovertext=[describe(at) for at in front],
+        ),
+    ]
+    layout = {"xaxis": drawing.axis(x_title, x[passed]), "yaxis": drawing.axis(y_title, y[passed])}
+    return {"data": data, "layout": layout | {"showlegend": True}}
+
+
+def _cloud(x: np.ndarray, y: np.ndarray, of: int, texts: list[str] | None) -> Figure:
+    name = "trial" if len(x) == of else f"{len(x):,} of {of:,} trials"
+    marker = {"color": FAINT, "size": 7 if len(x) <= 300 else 4, "opacity": 0.75}
+    return scatter(x, y, name, mode="markers", marker=marker, **({"hovertext": texts} if texts else {}))
+
+
+def _winner(x: float, y: float, text: str) -> Figure:
+    return scatter(
+        [x], [y], "winner", mode="markers", marker=WINNER_MARKER, hovertext=[text], cliponaxis=False
+    )

@@ -1,0 +1,174 @@
+"""Results as CSV: the parameters, `status`, the rest of each record, then columns that describe the run."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.storage.csv_cells import from_cell, to_cell
+from kernel_tuner_core.storage.documents import Node, plain
+from kernel_tuner_core.storage.recorded import Recorded, Trial, hashable, tabulate
+from kernel_tuner_core.storage.records import ERROR_KEY, STATUSES, from_record, to_record
+
+FORMAT_VERSION = 1
+_RUN = "run:"
+_AFTER_PARAMETERS = ("status", "time")
+_DELIMITERS = ",;\t"
+_MAX_CELL = 1 << 26
+_MAX_TITLE_LINES = 20
+
+
+def is_csv(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
+
+
+def write_csv(recorded: Recorded, file: TextIO, delimiter: str = ",") -> None:
+    records = [plain(to_record({}, outcome)) for _, outcome in recorded.trials]
+    keys = dict.fromkeys(["status", *(key for record in records for key in record)])
+    keys.pop(ERROR_KEY, None)
+    run = {
+        "device_name": recorded.device_name or None,
+        "kernel_name": recorded.kernel_name or None,
+        "problem_size": plain(recorded.problem_size),
+        "objectives": {name: recorded.higher_is_better.get(name) for name in recorded.objectives},
+        "format_version": FORMAT_VERSION,
+    }
+    about = {_RUN + key: to_cell(value) for key, value in run.items() if value is not None}
+    # The apostrophe keeps a name of the user's from being read as one of the format's.
+    names = [f"'{name}" if _is_marked(name) else _heading(name) for name in recorded.parameters]
+    writer = csv.writer(file, delimiter=delimiter)
+    writer.writerow([*names, *map(_heading, keys), *about])
+    for (configuration, _), record in zip(recorded.trials, records, strict=True):
+        settings = [to_cell(plain(configuration[name])) for name in recorded.parameters]
+        cells = [to_cell(record[key]) if key in record else "" for key in keys]
+        writer.writerow([*settings, *cells, *about.values()])
+
+
+def recorded_from_csv(text: str, path: Path) -> Recorded:
+    limit = csv.field_size_limit(_MAX_CELL)
+    try:
+        delimiter = _delimiter(text, path)
+        return _Sheet(_rows(text, delimiter, path), delimiter != ",").recorded(path)
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _is_marked(heading: str) -> bool:
+    return heading.strip().lower() in _AFTER_PARAMETERS
+
+
+def _heading(name: str) -> str:
+    return f"'{name}" if name.startswith(_RUN) else to_cell(name)
+
+
+def _delimiter(text: str, path: Path) -> str:
+    """The one that gives a row of headings."""
+    readers = {
+        each: csv.reader(io.StringIO(text[: 1 << 20], newline=""), delimiter=each) for each in _DELIMITERS
+    }
+    for _ in range(_MAX_TITLE_LINES):
+        for delimiter, reader in readers.items():
+            if _is_header(next(reader, [])):
+                return delimiter
+    raise ProblemError(
+        f"{path} has no row of headings. It needs a column for each parameter, then 'status' or 'time', "
+        "separated by commas, semicolons or tabs."
+    )
+
+
+def _is_header(cells: list[str]) -> bool:
+    return any(map(_is_marked, cells[1:]))
+
+
+def _rows(text: str, delimiter: str, path: Path) -> Iterator[Node]:
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield Node(cells, path, f"line {reader.line_num}")
+    except csv.Error as error:
+        raise ProblemError(f"{path}, line {reader.line_num}: not valid CSV: {error}.") from None
+
+
+class _Sheet:
+    def __init__(self, rows: Iterator[Node], decimal_comma: bool) -> None:
+        self._rows, self._decimal_comma = rows, decimal_comma
+        self._header = header = next(row for row in rows if _is_header(row.value))
+        split = next(at for at, heading in enumerate(header.value) if _is_marked(heading))
+        self._parameters: dict[int, str] = {}
+        self._values: dict[int, str] = {}
+        self._run: dict[int, str] = {}
+        for at, heading in enumerate(header.value):
+            name = heading[1:] if heading.startswith("'") else heading.strip()
+            if heading.strip().startswith(_RUN):
+                self._run[at] = name.removeprefix(_RUN)
+            elif at == split or (at > split and name == heading.strip() and heading.strip()):
+                self._values[at] = name.lower() if at == split else name
+            elif heading.strip():  # A column without a heading is the index that pandas writes.
+                (self._parameters if at < split else self._values)[at] = name
+        for columns in (self._parameters, self._values):
+            if repeated := [name for name, count in Counter(columns.values()).items() if count > 1]:
+                header.fail(f"there are two columns called {repeated[0]!r}. Rename one.")
+        if not self._parameters:
+            header.fail(f"there is no parameter. Their columns come before {header.value[split]!r}.")
+        self._about: dict[str, str] = {}
+
+    def recorded(self, path: Path) -> Recorded:
+        trials = (self._trial(row) for row in self._rows if row.value != self._header.value)
+        parameters, last = tabulate(trials, dict.fromkeys(self._parameters.values(), ()))
+        run = Node({key: from_cell(cell) for key, cell in self._about.items()}, path, "run")
+        objectives = run.get("objectives", {"time": None}).of(dict)
+        return Recorded(
+            parameters,
+            last,
+            path,
+            device_name=str(run.get("device_name", "").value),
+            kernel_name=str(run.get("kernel_name", "").value),
+            problem_size=run.get("problem_size", None).value,
+            objectives=tuple(objectives) or ("time",),
+            higher_is_better={name: bool(flag) for name, flag in objectives.items() if flag is not None},
+        )
+
+    def _trial(self, row: Node) -> Trial:
+        cells, width = row.value, len(self._header.value)
+        if any(map(str.strip, cells[width:])):
+            row.fail(f"there are {len(cells)} cells under {width} headings.")
+        cells = cells + [""] * (width - len(cells))
+        self._note_run(cells, row)
+        configuration = self._read(cells, self._parameters)
+        if missing := [name for name in self._parameters.values() if name not in configuration]:
+            row.fail(f"the parameter {missing[0]!r} has no value. For empty text, write an apostrophe.")
+        record = Node(self._read(cells, self._values), row.path, row.place)
+        if "status" in record:
+            record["status"].choice(STATUSES)
+        elif "time" not in record and ERROR_KEY not in record:
+            row.fail("there is neither a status nor a time.")
+        return {name: hashable(value) for name, value in configuration.items()}, from_record(record, ())
+
+    def _read(self, cells: list[str], columns: dict[int, str]) -> dict[str, Any]:
+        comma = self._decimal_comma
+        return {
+            name: from_cell(cells[at], decimal_comma=comma)
+            for at, name in columns.items()
+            if cells[at].strip()
+        }
+
+    def _note_run(self, cells: list[str], row: Node) -> None:
+        for at, key in self._run.items():
+            if not (cell := cells[at].strip()) or self._about.get(key) == cell:
+                continue
+            if key in self._about:
+                row.fail(
+                    f"{_RUN}{key} is {cell!r} here and {self._about[key]!r} above. A file holds one run."
+                )
+            self._about[key] = cell
+            if (
+                key == "format_version"
+                and Node(from_cell(cell), row.path, row.place).of(int) > FORMAT_VERSION
+            ):
+                row.fail(f"this release reads up to version {FORMAT_VERSION}, not {cell}. Upgrade it.")
