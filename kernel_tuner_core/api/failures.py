@@ -37,12 +37,15 @@ def stop_if_unbuildable(session: Session, stager: Stager) -> None:
     if len(causes) > 1 or outcome.status is not Status.COMPILE:
         return
     # Code under a condition may be broken for nearly every configuration and still fine for a few.
-    variant, _ = stager.specialise(trial.configuration)
-    if _GUARD.search(variant.source) and _guarded(variant.source, outcome.message):
+    sources = [kernel.source.text(trial.configuration) for kernel in stager.problem.kernels]
+    if any(_GUARD.search(source) and _guarded(source, outcome.message) for source in sources):
         return
     probes = session.space.sample(min(_PROBES, session.space.size), 0)
-    for error in stager.build_errors(probes):
-        if error is None or (
+    stager.build_ahead(probes)
+    for error in map(stager.build_error, probes):
+        if error is None:
+            return
+        if (
             error.status is Status.COMPILE
             and cause(Outcome(error.status, message=error.message)) not in causes
         ):

@@ -14,7 +14,7 @@ from kernel_tuner_core.errors import ProblemError, TuningWarning, suggestion
 from kernel_tuner_core.measure.arguments import LocalMemory, Tunable
 from kernel_tuner_core.measure.backend import Backend, Target
 from kernel_tuner_core.measure.comparison import Tolerance
-from kernel_tuner_core.measure.geometry import Geometry, Sizes
+from kernel_tuner_core.measure.geometry import Geometry, Sizes, per_axis
 from kernel_tuner_core.measure.problem import Check, Kernel, ReferenceRun
 from kernel_tuner_core.measure.source import Source
 
@@ -27,14 +27,14 @@ class ReferenceKernel:
     """An `answer` that a trusted kernel computes from the same arguments, with one work-item per element.
 
     The source and the problem size default to those of the kernel being tuned. `outputs` are the positions
-    of the arguments to compare, by default those that this kernel changes.
+    or names of the arguments to compare, by default those that this kernel changes.
     """
 
     name: str
     source: Any = None
     params: Mapping[str, Any] = field(default_factory=dict)
     problem_size: Any = None
-    outputs: Sequence[int] | None = None
+    outputs: Sequence[Any] | None = None
 
 
 def kernel_from(
@@ -184,11 +184,8 @@ def _reference_run(reference: ReferenceKernel, tuned: Kernel, backend: Backend) 
         if reference.problem_size is None
         else Sizes(reference.problem_size, "problem_size")
     )
-    widths = [
-        reference.params.get(name, default if backend.macros else None)
-        for name, default in zip(tuned.group_size_macros, backend.default_group_size, strict=True)
-    ]
-    geometry = Geometry(size, [None if width is None else Sizes(width, "The group size") for width in widths])
+    widths = per_axis([reference.params.get(name) for name in tuned.group_size_macros], "The group size")
+    geometry = Geometry(size, widths, covers_size=True, numbers=tuned.geometry.numbers)
     source = tuned.source if reference.source is None else Source.of(reference.source)
     kernel = replace(tuned, name=reference.name, source=source, geometry=geometry, defines=None)
     outputs = reference.outputs and [position - backend.first_index for position in reference.outputs]

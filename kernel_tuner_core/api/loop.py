@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 from kernel_tuner_core.api.failures import nothing_passed
@@ -18,6 +19,8 @@ class Judge(Protocol):
     """Where outcomes come from: a device, or a recording."""
 
     title: str
+    name: str
+    problem_size: Any
     device: Mapping[str, Any]
 
     def wanted(self, waiting: int) -> int:
@@ -34,38 +37,56 @@ class Judge(Protocol):
 
 
 def drive(session: Session, judge: Judge, display: Display) -> Result:
-    display.start(judge.title, session)
-    try:
-        _search(session, judge, display)
-        verdict = judge.verdict()
-    except BaseException as error:
-        display.finish(_result(session, judge, None), interrupted=isinstance(error, KeyboardInterrupt))
-        raise
-    result = _result(session, judge, verdict)
-    display.finish(result)
-    if result is None:
-        raise nothing_passed(session)
-    return result
+    loop = Loop(session, judge, display)
+    while loop.step():
+        pass
+    return loop.finish()
 
 
-def _search(session: Session, judge: Judge, display: Display) -> None:
-    waiting: deque[Trial] = deque()
-    shown = 0
-    while True:
-        if fresh := session.ask(judge.wanted(len(waiting))):
-            judge.prepare(fresh)
-            waiting.extend(fresh)
-        going = bool(waiting) and not session.stopped
-        if going:
-            trial = waiting.popleft()
-            best = session.objectives[0].cost(session.best[1]) if session.best else math.inf
-            _check_objectives(session, session.tell(trial, judge.judge(trial, best)))
-        # Asking may also have added outcomes, from the journal.
-        for told in session.history[shown:]:
-            display.tried(*told)
-        shown = len(session.history)
-        if not (going and judge.can_go_on()):
-            return
+class Loop:
+    """A trial at a time, for a caller with work of its own in between. An exception ends it."""
+
+    def __init__(self, session: Session, judge: Judge, display: Display) -> None:
+        self._session, self._judge, self._display = session, judge, display
+        self._waiting: deque[Trial] = deque()
+        self._shown = 0
+        display.start(judge.title, session)
+
+    def step(self) -> bool:
+        """Whether there may be more to try."""
+        session, judge = self._session, self._judge
+        with self._ending_on_error():
+            if fresh := session.ask(judge.wanted(len(self._waiting))):
+                judge.prepare(fresh)
+                self._waiting.extend(fresh)
+            going = bool(self._waiting) and not session.stopped
+            if going:
+                trial = self._waiting.popleft()
+                best = session.objectives[0].cost(session.best[1]) if session.best else math.inf
+                _check_objectives(session, session.tell(trial, judge.judge(trial, best)))
+            # Asking may also have added outcomes, from the journal.
+            for told in session.history[self._shown :]:
+                self._display.tried(*told)
+            self._shown = len(session.history)
+            return going and judge.can_go_on() and not session.finished
+
+    def finish(self) -> Result:
+        with self._ending_on_error():
+            verdict = self._judge.verdict()
+        result = _result(self._session, self._judge, verdict)
+        self._display.finish(result)
+        if result is None:
+            raise nothing_passed(self._session)
+        return result
+
+    @contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            so_far = _result(self._session, self._judge, None)
+            self._display.finish(so_far, interrupted=isinstance(error, KeyboardInterrupt))
+            raise
 
 
 def _check_objectives(session: Session, outcome: Outcome) -> None:
@@ -92,4 +113,6 @@ def _result(session: Session, judge: Judge, verdict: Verdict | None) -> Result |
         interval=verdict.interval,
         seconds=session.clock.elapsed(),
         device=judge.device,
+        name=judge.name,
+        problem_size=judge.problem_size,
     )

@@ -39,20 +39,22 @@ def measure(
                 CacheJournal(
                     cache,
                     device_name=evaluator.device.name,
-                    kernel_name=problem.kernel.name,
-                    problem_size=problem.kernel.geometry.size.given,
+                    kernel_name=problem.name,
+                    problem_size=problem.kernels[0].geometry.size.given,
                     parameters=space.parameters,
                     objectives=method.objectives,
                     fingerprint=fingerprint(problem, next(iter(space)), flush_cache=method.flush_cache),
                 )
             )
         session = stack.enter_context(plan.session(space, method, journal))
-        return drive(session, DeviceJudge(problem.kernel.name, evaluator, session, journal), display)
+        return drive(session, DeviceJudge(problem.name, evaluator, session, journal), display)
 
 
 class DeviceJudge:
     def __init__(self, name: str, evaluator: Evaluator, session: Session, journal: Journal | None) -> None:
-        self.title = f"Tuning {name} on {evaluator.device.name}"
+        self.title = f"{evaluator.device.notice}\nTuning {name} on {evaluator.device.name}".lstrip()
+        self.name = name
+        self.problem_size = evaluator.stager.problem.kernels[0].geometry.size.given
         self.device: Mapping[str, Any] = {"device_name": evaluator.device.name, **evaluator.device.details}
         self._evaluator, self._session, self._journal = evaluator, session, journal
         self._measured = False

@@ -22,6 +22,7 @@ def replay(recording: Replay, space: SearchSpace, method: Method, plan: Plan, di
 class ReplayJudge:
     def __init__(self, recording: Replay, method: Method) -> None:
         self.title = f"Replaying {recording.recorded.path}"
+        self.name, self.problem_size = recording.recorded.kernel_name, recording.recorded.problem_size
         self.device: Mapping[str, Any] = {"device_name": recording.recorded.device_name, "simulation": True}
         self._recording, self._metrics = recording, method.metrics
 

@@ -54,7 +54,7 @@ class BuiltKernel:
         backend = kernel_options.backend_from(lang, kernel, params, device, platform, **settings)
         self._name = kernel_name
         self._stager = Stager(
-            Problem(backend, kernel, tuple(arguments)), params, isolate=isolate, timeout=timeout
+            Problem(backend, (kernel,), tuple(arguments)), params, isolate=isolate, timeout=timeout
         )
         self.device = self._stager.bench.info
 
@@ -63,7 +63,7 @@ class BuiltKernel:
         bench = self._stager.bench
         try:
             staged = self._stager.stage(self._configuration, kernel_options.arguments_from(arguments))
-            bench.launch_afresh(staged)
+            staged.launch_afresh()
             changed_buffers(bench, staged)
             outputs = {position: bench.device.read(buffer) for position, buffer in staged.buffers.items()}
         except VariantError as error:
@@ -71,7 +71,7 @@ class BuiltKernel:
                 bench.close()
             failed = f"{self._name} failed ({error.status}) with {settings_text(self._configuration)}"
             raise TuningError(f"{failed}:\n{error}") from None
-        bench.release(staged)
+        bench.release_data()
         return [outputs.get(position, value) for position, value in enumerate(staged.arguments)]
 
     def close(self) -> None:

@@ -130,7 +130,7 @@ def tune_kernel(
         check = kernel_options.check_from(
             kernel, backend, len(values), answer, verify, atol, rtol, compare_first
         )
-        problem = Problem(backend, kernel, values, check)
+        problem = Problem(backend, (kernel,), values, check)
         with Evaluator(problem, space.names, method) as evaluator:
             if limit := _group_limit(space, kernel.group_size_macros, evaluator.device):
                 space = SearchSpace(space.parameters, [*space.restrictions, limit], groups=groups)

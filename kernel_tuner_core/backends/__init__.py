@@ -1,23 +1,39 @@
 """Backends, found by name through entry points and imported on first use.
 
-An entry point names a module with `backend(target) -> Backend` and `devices() -> list[DeviceInfo]`.
+An entry point names a module with `backend(target) -> Backend` and `devices() -> list[DeviceInfo]`. One that
+can work on the application's own arrays also has `in_context(target, arguments, queue) -> Context | None`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import entry_points
+from typing import Any
 
 from kernel_tuner_core.errors import ProblemError, suggestion
-from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.backend import Backend, Context, Target
 
 ENTRY_POINT_GROUP = "kernel_tuner_core.backends"
 
 
 def find_backend(target: Target) -> Backend:
+    backend: Backend = _module(target).backend(target)
+    return replace(backend, settings=target.settings)
+
+
+def find_context(target: Target, arguments: Mapping[str, Any], queue: Any) -> Context | None:
+    """None if the arguments, given by name, hold nothing that lives on this backend's device."""
+    in_context = getattr(_module(target), "in_context", None)
+    if in_context is None and queue is not None:
+        raise ProblemError(f"queue does not apply to {target.language} kernels. Leave it out.")
+    context: Context | None = in_context and in_context(target, arguments, queue)
+    return context
+
+
+def _module(target: Target) -> Any:
     installed = entry_points(group=ENTRY_POINT_GROUP)
     name = target.language
     if name in ("hip", "hypertuner"):
         raise ProblemError(f"Kernel Tuner's language {name!r} is not supported.")
     if name not in installed.names:
         raise ProblemError(f"There is no backend for {name!r}. {suggestion(name, sorted(installed.names))}")
-    backend: Backend = installed[name].load().backend(target)
-    return replace(backend, settings=target.settings)
+    return installed[name].load()

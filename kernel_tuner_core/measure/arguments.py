@@ -9,6 +9,9 @@ import numpy as np
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.space.expression import Expression
 
+UNTYPED = np.dtype("V1")
+"""The element type of a bare buffer, until the kernel's declaration tells a better one."""
+
 
 @dataclass(frozen=True)
 class HostValue:
@@ -25,6 +28,15 @@ class HostValue:
 
     def __str__(self) -> str:
         return self.label
+
+
+@dataclass(frozen=True, eq=False)
+class Resident:
+    """An array that the application keeps on the device, where it is used in place."""
+
+    array: Any
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
 
 
 @dataclass(frozen=True)
@@ -80,4 +92,4 @@ def is_array(value: object) -> bool:
     """Whether a device holds this argument as a buffer, rather than passing it by value."""
     if isinstance(value, HostValue):
         return value.shape is not None
-    return isinstance(value, np.ndarray)
+    return isinstance(value, np.ndarray | Resident)

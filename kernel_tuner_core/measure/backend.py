@@ -48,3 +48,15 @@ class Backend:
     """Modules that a worker must import before anything else."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables to set in a worker."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """The application's own context, as found from its arrays or its queue."""
+
+    backend: Backend
+    """Opens a `DriverDevice` whose driver `WorksInPlace`. It cannot go to a worker."""
+    target: Target
+    """Selects the same device, for a worker."""
+    arguments: tuple[Any, ...]
+    """With a `Resident` for each of the application's arrays."""

@@ -36,6 +36,8 @@ class DeviceInfo:
     max_group_shape: Triple | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     """Versions and limits, merged into `env`."""
+    notice: str = ""
+    """A line for the user about how this device came to be chosen."""
 
 
 @dataclass(frozen=True)
@@ -98,11 +100,8 @@ class Device(Protocol):
     def read(self, buffer: Buffer) -> Any:
         """A copy of the contents, in the shape and type that was held."""
 
-    def write(self, buffer: Buffer, array: Any) -> None:
-        """Overwrite the contents with an array of the same size and type. `restore` undoes it."""
-
     def release(self, buffer: Buffer) -> None:
-        """Free what `hold` made."""
+        """Free what `hold` or `hold_reference` made."""
 
     def restore(self, buffers: Sequence[Buffer]) -> None:
         """Put back the data that the buffers were made from, and their guard bands."""

@@ -1,6 +1,6 @@
 """The little that a native backend has to provide. `DriverDevice` makes a whole `Device` of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -75,4 +75,22 @@ class WorksOnDevice(Protocol):
         """How many elements `comparison.compare` would reject, and the index of the first.
 
         None if the device cannot compare this type.
+        """
+
+
+@runtime_checkable
+class WorksInPlace(Protocol):
+    """A driver that was opened on the application's context, and can use the arrays that it keeps there."""
+
+    def adopt(self, array: Any) -> Region:
+        """Where a `Resident`'s array lies. It is never freed."""
+
+    def settle(self) -> None:
+        """Wait for the work that the application has queued."""
+
+    def bind(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object]:
+        """A function that queues this launch on the application's queue, as cheaply as can be.
+
+        `arguments` are an example, with a `Resident` for each array and scalars in their declared types. The
+        function takes the application's own arrays, of the same shapes and types, and any kind of number.
         """

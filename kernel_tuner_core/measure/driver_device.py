@@ -1,17 +1,26 @@
 """The `Device` of every native backend: guarding, restoring and comparing, written once over a `Driver`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kernel_tuner_core.measure.arguments import Resident
 from kernel_tuner_core.measure.comparison import Mismatch, Tolerance, compare
-from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, Inspection, Loaded
-from kernel_tuner_core.measure.driver import Driver, Kernel, Region, WorksOnDevice
-from kernel_tuner_core.measure.guarded import GuardedArray, as_bytes, download, upload
+from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, Inspection, Launch, Loaded
+from kernel_tuner_core.measure.driver import Driver, Kernel, Region, WorksInPlace, WorksOnDevice
+from kernel_tuner_core.measure.guarded import (
+    BorrowedArray,
+    GuardedArray,
+    HeldArray,
+    as_bytes,
+    download,
+    upload,
+)
+from kernel_tuner_core.measure.pipeline import Copying, Executed, Running, Step, Transfer, run_steps
 from kernel_tuner_core.measure.variant import Binary, Variant
 
 
@@ -22,7 +31,7 @@ class DriverDevice:
         self._driver = driver
         self._column_major = column_major
         self._ids = count()
-        self._arrays: dict[int, GuardedArray] = {}
+        self._arrays: dict[int, HeldArray] = {}
         self._references: dict[int, NDArray[Any]] = {}
         self._uploaded_references: dict[int, Region] = {}
         self._kernels: dict[int, Kernel] = {}
@@ -30,10 +39,13 @@ class DriverDevice:
     def describe(self) -> DeviceInfo:
         return self._driver.describe()
 
-    def hold(self, array: NDArray[Any]) -> Buffer:
+    def hold(self, array: NDArray[Any] | Resident) -> Buffer:
         number = next(self._ids)
-        by_columns = self._column_major and np.isfortran(array)
-        self._arrays[number] = GuardedArray(self._driver, array, "F" if by_columns else "C", number)
+        if isinstance(array, Resident):
+            self._arrays[number] = BorrowedArray(self._driver, array)
+        else:
+            by_columns = self._column_major and np.isfortran(array)
+            self._arrays[number] = GuardedArray(self._driver, array, "F" if by_columns else "C", number)
         return Buffer(number)
 
     def hold_reference(self, array: NDArray[Any]) -> Buffer:
@@ -44,13 +56,11 @@ class DriverDevice:
     def read(self, buffer: Buffer) -> NDArray[Any]:
         return self._arrays[buffer.id].read()
 
-    def write(self, buffer: Buffer, array: NDArray[Any]) -> None:
-        held = self._arrays[buffer.id]
-        if array.size:
-            self._driver.write(held.region, as_bytes(array, held.order))
-
     def release(self, buffer: Buffer) -> None:
-        self._arrays.pop(buffer.id).free()
+        if self._references.pop(buffer.id, None) is None:
+            self._arrays.pop(buffer.id).free()
+        elif uploaded := self._uploaded_references.pop(buffer.id, None):
+            self._driver.free(uploaded.memory)
 
     def restore(self, buffers: Sequence[Buffer]) -> None:
         for buffer in buffers:
@@ -87,14 +97,39 @@ class DriverDevice:
         """A binary is whole once it is loaded."""
 
     def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
-        arguments = [self._arrays[a.id].region if isinstance(a, Buffer) else a for a in call.arguments]
+        running = self._running(call)
         times = []
         for _ in range(repeat):
             self.restore(restore)
             if flush:
                 self._driver.evict_cache()
-            times.append(self._driver.run(self._kernels[call.kernel], call.launch, arguments))
+            times.append(self._driver.run(running.kernel, running.launch, running.arguments))
         return times
+
+    def execute(self, steps: Sequence[Step[Call | Transfer]], flush: bool) -> Executed:
+        actions = [
+            self._running(s.action) if isinstance(s.action, Call) else self._copying(s.action) for s in steps
+        ]
+        if flush:
+            self._driver.evict_cache()
+        total, times = run_steps(
+            self._driver, [Step(a, s.queue, s.after) for a, s in zip(actions, steps, strict=True)]
+        )
+        return Executed(
+            total, times, [a.host if isinstance(a, Copying) and not a.upload else None for a in actions]
+        )
+
+    def bind(self, kernel: int, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object]:
+        """As `WorksInPlace.bind`. This and the next two are for a device on the application's context."""
+        return cast(WorksInPlace, self._driver).bind(self._kernels[kernel], launch, arguments)
+
+    def settle(self) -> None:
+        cast(WorksInPlace, self._driver).settle()
+
+    def snapshot(self, array: Resident) -> NDArray[Any]:
+        self.settle()
+        region = cast(WorksInPlace, self._driver).adopt(array.array)
+        return download(self._driver, region).view(array.dtype).reshape(array.shape)
 
     def close(self) -> None:
         while self._kernels:
@@ -105,8 +140,18 @@ class DriverDevice:
             self._driver.free(self._uploaded_references.popitem()[1].memory)
         self._driver.close()
 
+    def _running(self, call: Call) -> Running:
+        arguments = [self._arrays[a.id].region if isinstance(a, Buffer) else a for a in call.arguments]
+        return Running(self._kernels[call.kernel], call.launch, arguments)
+
+    def _copying(self, transfer: Transfer) -> Copying:
+        region = self._arrays[transfer.buffer.id].region.part(transfer.offset, transfer.size)
+        if transfer.data is None:
+            return Copying(region, np.empty(transfer.size, np.uint8), upload=False)
+        return Copying(region, transfer.data, upload=True)
+
     def _differences_on_device(
-        self, array: GuardedArray, reference: Buffer, compared: int, tolerance: Tolerance
+        self, array: HeldArray, reference: Buffer, compared: int, tolerance: Tolerance
     ) -> tuple[int, int] | None:
         expected = self._references[reference.id]
         if not isinstance(self._driver, WorksOnDevice) or array.order != "C" or not compared:

@@ -8,15 +8,16 @@ from typing import Any, Self
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure import observation
-from kernel_tuner_core.measure.bench import Staged
+from kernel_tuner_core.measure.answers import Answers
 from kernel_tuner_core.measure.device import Buffer, DeviceLostError, VariantError
 from kernel_tuner_core.measure.metrics import Metrics
 from kernel_tuner_core.measure.observers import BenchmarkObserver
-from kernel_tuner_core.measure.problem import Problem, ReferenceRun
+from kernel_tuner_core.measure.problem import Problem
 from kernel_tuner_core.measure.sampling import USUAL, samples_wanted
+from kernel_tuner_core.measure.staged import Staged
 from kernel_tuner_core.measure.staging import Configuration, Stager
 from kernel_tuner_core.measure.stopwatch import Stopwatch
-from kernel_tuner_core.measure.verification import Answer, Answers, Verifier, changed_buffers
+from kernel_tuner_core.measure.verification import Verifier, changed_buffers
 from kernel_tuner_core.search.outcome import Objective, Outcome, Status
 
 
@@ -48,8 +49,6 @@ class Evaluator:
         self.method = method
         self.broken = False
         """Whether the device was lost where it cannot be replaced."""
-        self._problem = problem
-        self._answers: Answers | None = None
         self._proven = False
         self._build_wait = 0.0
         self.stager = Stager(problem, parameters, isolate=method.isolate, timeout=method.timeout)
@@ -60,6 +59,7 @@ class Evaluator:
         except BaseException:
             self.close()
             raise
+        self._answers = Answers(self.stager)
         self._verifier = Verifier(problem.check, self._bench, self._observation.of_output)
 
     def lookahead(self, adaptive: bool) -> int:
@@ -78,7 +78,7 @@ class Evaluator:
     def evaluate(self, configuration: Configuration, best: float = math.inf) -> Outcome:
         """`best` is the cost to beat. Only a mistake in the problem, or in the user's code, raises."""
         watch = Stopwatch()
-        suspect = self.device.is_cpu and self._bench.isolated and self._bench.staged > 0
+        suspect = self.device.is_cpu and self._bench.isolated and self._bench.used
         try:
             try:
                 outcome = self._measure(configuration, best, watch)
@@ -103,20 +103,28 @@ class Evaluator:
 
     def verified(self, configuration: Configuration, watch: Stopwatch | None = None) -> Verified:
         """Load the variant and launch it once, on the caller's data. Raises `VariantError` if it is bad."""
-        self._answers = self._answers or Answers(self._reference_answer())
+        self._answers.prepare()
         watch = watch or Stopwatch()
         with watch.timing("compile"):
             staged = self._stage(configuration)
         with watch.timing("verification"):
-            answer = self._answers(configuration, staged.arguments)
+            answer = self._answers.before(configuration, staged)
             self._verifier.probe(staged, answer)
-            warm_up = self._bench.launch_afresh(staged)
+            warm_up = staged.launch_afresh()
             changed = changed_buffers(self._bench, staged)
             self._verifier.verify(staged, answer, changed)
-        return Verified(staged, changed, warm_up)
+            if self._answers.learn(staged) and not changed:
+                self._verifier.warn_of_idle_check()
+        return Verified(staged, staged.spoiled(changed), warm_up)
+
+    def change_data(self, arguments: Sequence[Any]) -> None:
+        """Go on with other arguments of the same shapes. The answer must be one that follows from them."""
+        self._bench.release_data()
+        self.stager.problem = replace(self.stager.problem, arguments=tuple(arguments))
+        self._answers = Answers(self.stager)
 
     def launch(self, variant: Verified, repeat: int, restore: Sequence[Buffer]) -> list[float]:
-        return self._bench.device.launch(variant.staged.call, repeat, restore, self.method.flush_cache)
+        return variant.staged.launch(repeat, restore, self.method.flush_cache)
 
     def close(self) -> None:
         self.stager.close()
@@ -148,7 +156,7 @@ class Evaluator:
                 raise
 
     def _time(self, variant: Verified, configuration: Configuration, best: float) -> Outcome:
-        values = dict(variant.staged.loaded.resources)
+        values = variant.staged.values()
         for observer in self._observation.of_prologue:
             self._watched_launch(variant, [observer])
             values |= observation.results([observer])
@@ -160,9 +168,15 @@ class Evaluator:
                 samples += [self._watched_launch(variant, observers) for _ in range(count)]
             else:
                 samples += self.launch(variant, count, variant.changed)
-        values = {"time": median(samples), **values, **observation.results(observers)}
-        call, device = variant.staged.call, self._bench.device
-        values |= self._observation.continuously(lambda count: device.launch(call, count, (), False), values)
+        values = {
+            "time": median(samples),
+            **values,
+            **variant.staged.values(),
+            **observation.results(observers),
+        }
+        values |= self._observation.continuously(
+            lambda count: variant.staged.launch(count, (), False), values
+        )
         return Outcome(Status.CORRECT, values, tuple(samples))
 
     def _watched_launch(self, variant: Verified, observers: Sequence[BenchmarkObserver]) -> float:
@@ -180,21 +194,3 @@ class Evaluator:
             return lambda samples: (method.iterations or USUAL) - len(samples)
         cost = method.metrics.cost_of_time(objective, configuration, so_far)
         return lambda samples: samples_wanted(variant.warm_up, samples, lambda time: cost(time) > best)
-
-    def _reference_answer(self) -> Any:
-        reference = self._problem.check.answer
-        if not isinstance(reference, ReferenceRun):
-            return reference
-        try:
-            staged = self.stager.stage_other(reference.kernel, reference.configuration)
-            self._bench.launch_afresh(staged)
-            changed = changed_buffers(self._bench, staged)
-        except VariantError as error:
-            raise ProblemError(f"The reference kernel {reference.kernel.name} failed: {error}") from None
-        outputs = reference.outputs or [at for at, buffer in staged.buffers.items() if buffer in changed]
-        if strays := set(outputs) - set(staged.buffers):
-            raise ProblemError(f"The reference kernel's output {min(strays)} is not an array argument.")
-        answer: Answer = [None] * len(staged.arguments)
-        for position in outputs:
-            answer[position] = self._bench.device.read(staged.buffers[position])
-        return answer

@@ -15,7 +15,8 @@ from kernel_tuner_core.search.session import Session, Trial
 MOST_FINALISTS = 8
 _FEWEST_ROUNDS = 6
 _SHARE_OF_RUN = 0.1
-_FREE_SECONDS = 0.25
+_FREE_SECONDS = 0.1
+_FEWEST_FINALISTS = 3
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,25 @@ def _finalists(session: Session, evaluator: Evaluator) -> list[_Finalist]:
                 return []  # The objective does not follow the time, so more samples would say nothing.
             if trial is session.best[0] or cost(fastest / MARGIN) <= best:
                 finalists.append(_Finalist(trial, outcome, cost))
-    return finalists[:MOST_FINALISTS]
+    del finalists[MOST_FINALISTS:]
+    allowed = 1000 * _allowed_seconds(session)
+    while (
+        len(finalists) > _FEWEST_FINALISTS
+        and _FEWEST_ROUNDS * sum(f.outcome.values["time"] for f in finalists) > allowed
+    ):
+        finalists.pop()
+    return finalists
+
+
+def _allowed_seconds(session: Session) -> float:
+    return max(
+        _FREE_SECONDS, _SHARE_OF_RUN * sum(outcome.spent.total for _, outcome in session.history) / 1000
+    )
 
 
 def _race(finalists: Sequence[_Finalist], session: Session, evaluator: Evaluator) -> list[list[float]] | None:
     """None if a finalist failed, which the session then knows."""
-    allowed = max(_FREE_SECONDS, _SHARE_OF_RUN * session.clock.elapsed())
+    allowed = _allowed_seconds(session)
     samples: list[list[float]] = [[] for _ in finalists]
     current = finalists[0]
     try:

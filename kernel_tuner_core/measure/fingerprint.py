@@ -1,7 +1,8 @@
 """What must stay the same for stored results to remain true. Each label ends the sentence "... changed"."""
 
 import hashlib
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,26 +16,45 @@ from kernel_tuner_core.measure.staging import Configuration
 
 def fingerprint(problem: Problem, example: Configuration, *, flush_cache: bool) -> dict[str, str]:
     """Functions cannot be compared between runs, so each stands in by what it gives for `example`."""
-    kernel, check = problem.kernel, problem.check
-    specialiser = Specialiser(kernel, problem.backend)
-    headers: dict[str, list[str]] = {}
-    for path, digest in specialiser.headers(example).digests:
-        # By name alone, so that a project can move to another folder.
-        headers.setdefault(f"the header {Path(path).name}", []).append(digest)
-    defines = kernel.defines and {
-        k: v(dict(example)) if callable(v) else v for k, v in kernel.defines.items()
-    }
+    kernels, check = problem.kernels, problem.check
     parts = {
-        "the source": [kernel.source.text(example), *(text for _, text in kernel.source.files)],
-        **{label: sorted(digests) for label, digests in headers.items()},
-        "the compiler options": [kernel.options, defines],
+        **code_of(problem, example),
         **{name: _outline(value) for name, value in problem.backend.settings.items()},
-        "the launch geometry": kernel.geometry,
+        "the launch geometry": [kernel.geometry for kernel in kernels],
         "the arguments' shapes and types": _outline(problem.arguments),
         "the verification": [_outline(check.answer), check.tolerances, check.comparator is not None],
         "flush_cache": flush_cache,
     }
     return {label: hashlib.sha256(repr(part).encode()).hexdigest()[:16] for label, part in parts.items()}
+
+
+def code_of(problem: Problem, example: Configuration) -> dict[str, Any]:
+    """The parts that make up the code that is run."""
+    sources: list[str] = []
+    headers: dict[str, set[str]] = {}
+    options = []
+    for kernel in problem.kernels:
+        sources += [kernel.source.text(example), *(text for _, text in kernel.source.files)]
+        for path, digest in Specialiser(kernel, problem.backend).headers(example).digests:
+            # By name alone, so that a project can move to another folder.
+            headers.setdefault(f"the header {Path(path).name}", set()).add(digest)
+        defines = kernel.defines and {
+            k: v(dict(example)) if callable(v) else v for k, v in kernel.defines.items()
+        }
+        options.append((kernel.options, defines))
+    return {
+        "the source": sources,
+        **{label: sorted(digests) for label, digests in sorted(headers.items())},
+        "the compiler options": options,
+        **({"the launcher": _source_of(problem.launcher)} if problem.launcher else {}),
+    }
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    try:
+        return inspect.getsource(function)
+    except (OSError, TypeError):  # It was typed at a prompt, or is no plain function.
+        return getattr(function, "__qualname__", type(function).__qualname__)
 
 
 def _outline(value: Any) -> Any:

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, cast
+
+import numpy as np
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.device import DeviceInfo, Launch, Triple, VariantError
@@ -61,12 +63,33 @@ class Geometry:
     group_size: Sequence[Sizes | None] = (None, None, None)
     divisors: Sequence[Sizes | None] = (None, None, None)
     shared_bytes: Sizes | None = None
+    covers_size: bool = False
+    """Whether the backend's default group size divides too, which in Kernel Tuner it does not."""
+    numbers: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The scalar arguments by name, which sizes may read beside the parameters."""
+
+    def resized(self, size: Any, group_size: Any) -> "Geometry":
+        """With other sizes, where they are not None."""
+        return replace(
+            self,
+            size=self.size if size is None else Sizes(size, "size"),
+            group_size=self.group_size if group_size is None else per_axis(group_size, "group_size"),
+        )
 
     def names(self, parameters: Iterable[str]) -> set[str]:
         parts = (self.size, *self.group_size, *self.divisors, self.shared_bytes)
         return {name for part in parts if part for name in part.names(parameters)}
 
-    def resolve(self, configuration: Mapping[str, Any], default_group_size: Triple) -> Launch:
+    def resolve(
+        self,
+        configuration: Mapping[str, Any],
+        default_group_size: Triple,
+        numbers: Mapping[str, Any] | None = None,
+    ) -> Launch:
+        if known := self.numbers if numbers is None else numbers:
+            # NumPy's own integers would overflow in a product.
+            plain = {name: n.item() if isinstance(n, np.generic) else n for name, n in known.items()}
+            configuration = {**plain, **configuration}
         sizes = self.size(configuration)
         if not 1 <= len(sizes) <= 3:
             raise ProblemError(f"The problem size {sizes} has {len(sizes)} dimensions. Give one to three.")
@@ -76,7 +99,9 @@ class Geometry:
             if any(value is not None and value < 1 for value in (size, width, divisor)):
                 found = f"size {size}, group size {width} and divisor {divisor}"
                 raise VariantError(Status.CONSTRAINTS, f"Axis {'xyz'[axis]} cannot be launched with {found}.")
-            groups.append(-(-size // (divisor or width or 1)))
+            groups.append(
+                -(-size // (divisor or width or (default_group_size[axis] if self.covers_size else 1)))
+            )
             group_size.append(width or default_group_size[axis])
             extent.append(groups[-1] * group_size[-1] if divisor else size)
         while len(extent) > len(sizes) and extent[-1] == group_size[len(extent) - 1] == 1:
@@ -86,6 +111,14 @@ class Geometry:
         return Launch(
             cast(Triple, tuple(groups)), cast(Triple, tuple(group_size)), tuple(extent), given, shared
         )
+
+
+def per_axis(given: Any, label: str) -> list[Sizes | None]:
+    """From one size, or a tuple of up to three in which None leaves an axis out."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    if len(items) > 3:
+        raise ProblemError(f"{label} is {given!r}, but there are only three axes.")
+    return [None if item is None else Sizes(item, label) for item in [*items, None, None, None][:3]]
 
 
 def check_limits(launch: Launch, device: DeviceInfo) -> None:

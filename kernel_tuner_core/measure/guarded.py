@@ -1,18 +1,22 @@
-"""An array in a driver's memory, between two guard bands, that can be put back as it was."""
+"""Arrays in a driver's memory that can be put back as they were, and show what a kernel did to them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kernel_tuner_core.measure.arguments import Resident
 from kernel_tuner_core.measure.device import Inspection
-from kernel_tuner_core.measure.driver import Bytes, Driver, Region, WorksOnDevice
+from kernel_tuner_core.measure.driver import Bytes, Driver, Region, WorksInPlace, WorksOnDevice
 
 GUARD_BYTES = 4096
 _CHUNK_BYTES = 1 << 20
+_SMALL_BYTES = 1 << 17
+
+Order = Literal["C", "F"]
 
 
-def as_bytes(array: NDArray[Any], order: Literal["C", "F"] = "C") -> Bytes:
+def as_bytes(array: NDArray[Any], order: Order = "C") -> Bytes:
     return array.ravel(order).view(np.uint8)
 
 
@@ -30,57 +34,103 @@ def download(driver: Driver, region: Region) -> Bytes:
     return data
 
 
-class GuardedArray:
-    def __init__(self, driver: Driver, array: NDArray[Any], order: Literal["C", "F"], number: int) -> None:
-        self.shape, self.dtype, self.order = array.shape, array.dtype, order
-        self._driver = driver
-        self._on_device = driver if isinstance(driver, WorksOnDevice) else None
-        self._band = _band(array.dtype, number)
-        memory = driver.allocate(array.nbytes + 2 * GUARD_BYTES)
-        self.region = Region(memory, GUARD_BYTES, array.nbytes)
-        self._before = Region(memory, 0, GUARD_BYTES)
-        self._after = Region(memory, GUARD_BYTES + array.nbytes, GUARD_BYTES)
-        data = as_bytes(array, order)
-        self._original = upload(driver, data) if self._on_device else data
-        self.restore()
+class HeldArray:
+    """An array in a driver's memory, with a copy of its first contents wherever that is cheapest."""
+
+    def __init__(
+        self, driver: Driver, region: Region, original: Bytes | Region, like: Any, order: Order
+    ) -> None:
+        self.region, self.shape, self.dtype, self.order = region, like.shape, like.dtype, order
+        self._driver, self._original = driver, original
 
     def restore(self) -> None:
-        self._driver.write(self._before, self._band)
-        self._driver.write(self._after, self._band)
         if not self.region.size:
             return
         if isinstance(self._original, Region):
-            assert self._on_device
-            self._on_device.copy(self.region, self._original)
+            cast(WorksOnDevice, self._driver).copy(self.region, self._original)
         else:
             self._driver.write(self.region, self._original)
 
     def read(self) -> NDArray[Any]:
-        return download(self._driver, self.region).view(self.dtype).reshape(self.shape, order=self.order)
+        elements: NDArray[Any] = download(self._driver, self.region).view(self.dtype)
+        return elements.reshape(self.shape, order=self.order)
 
     def inspect(self) -> Inspection:
-        before = np.flatnonzero(download(self._driver, self._before) != self._band) - GUARD_BYTES
-        after = np.flatnonzero(download(self._driver, self._after) != self._band)
-        if not (before.size or after.size):
-            return Inspection(self._changed())
-        nearest = self.region.size + after[0] if after.size else before[-1]
-        contained = bool((np.abs(np.concatenate([before, after])) < GUARD_BYTES // 2).all())
-        return Inspection(True, int(nearest // self.dtype.itemsize), contained)
-
-    def free(self) -> None:
-        self._driver.free(self.region.memory)
         if isinstance(self._original, Region):
-            self._driver.free(self._original.memory)
-
-    def _changed(self) -> bool:
-        if isinstance(self._original, Region):
-            assert self._on_device
-            return bool(self.region.size) and not self._on_device.equal(self.region, self._original)
+            driver = cast(WorksOnDevice, self._driver)
+            return Inspection(bool(self.region.size) and not driver.equal(self.region, self._original))
         for start in range(0, self.region.size, _CHUNK_BYTES):
             original = self._original[start : start + _CHUNK_BYTES]
             if not np.array_equal(download(self._driver, self.region.part(start, original.size)), original):
-                return True
-        return False
+                return Inspection(True)
+        return Inspection(False)
+
+    def free(self) -> None:
+        if isinstance(self._original, Region):
+            self._driver.free(self._original.memory)
+
+
+class BorrowedArray(HeldArray):
+    """The application's own array. It has no guard bands, and gets its contents back in the end."""
+
+    def __init__(self, driver: Driver, array: Resident) -> None:
+        cast(WorksInPlace, driver).settle()
+        region = cast(WorksInPlace, driver).adopt(array.array)
+        original: Bytes | Region
+        if isinstance(driver, WorksOnDevice) and region.size:
+            original = Region(driver.allocate(region.size), 0, region.size)
+            driver.copy(original, region)
+        else:
+            original = download(driver, region)
+        super().__init__(driver, region, original, array, "C")
+
+    def free(self) -> None:
+        self.restore()
+        super().free()
+
+
+class GuardedArray(HeldArray):
+    def __init__(self, driver: Driver, array: NDArray[Any], order: Order, number: int) -> None:
+        memory, data = driver.allocate(array.nbytes + 2 * GUARD_BYTES), as_bytes(array, order)
+        original = upload(driver, data) if isinstance(driver, WorksOnDevice) else data
+        super().__init__(driver, Region(memory, GUARD_BYTES, array.nbytes), original, array, order)
+        self._band = _band(array.dtype, number)
+        self._before = Region(memory, 0, GUARD_BYTES)
+        self._after = Region(memory, GUARD_BYTES + array.nbytes, GUARD_BYTES)
+        # For a small array a transfer costs more than its bytes, so the bands travel along with it.
+        self._whole = Region(memory, 0, array.nbytes + 2 * GUARD_BYTES)
+        self._image = np.concatenate([self._band, data, self._band]) if data.size <= _SMALL_BYTES else None
+        self.restore()
+
+    def restore(self) -> None:
+        if self._image is not None:
+            self._driver.write(self._whole, self._image)
+            return
+        self._driver.write(self._before, self._band)
+        self._driver.write(self._after, self._band)
+        super().restore()
+
+    def inspect(self) -> Inspection:
+        if self._image is None:
+            bands = download(self._driver, self._before), download(self._driver, self._after)
+            return self._overrun(*bands) or super().inspect()
+        now = download(self._driver, self._whole)
+        if np.array_equal(now, self._image):
+            return Inspection(False)
+        return self._overrun(now[:GUARD_BYTES], now[-GUARD_BYTES:]) or Inspection(True)
+
+    def free(self) -> None:
+        self._driver.free(self.region.memory)
+        super().free()
+
+    def _overrun(self, band_before: Bytes, band_after: Bytes) -> Inspection | None:
+        before = np.flatnonzero(band_before != self._band) - GUARD_BYTES
+        after = np.flatnonzero(band_after != self._band)
+        if not (before.size or after.size):
+            return None
+        nearest = self.region.size + after[0] if after.size else before[-1]
+        contained = bool((np.abs(np.concatenate([before, after])) < GUARD_BYTES // 2).all())
+        return Inspection(True, int(nearest // self.dtype.itemsize), contained)
 
 
 def _band(dtype: np.dtype[Any], number: int) -> Bytes:

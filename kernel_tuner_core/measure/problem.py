@@ -20,6 +20,15 @@ class Kernel:
     """The names under which the source sees the work-group size, per axis."""
     defines: Mapping[str, Any] | None = None
     """Replaces the automatic macros. A value may be a function of the configuration."""
+    takes: tuple[int, ...] | None = None
+    """The positions of the problem's arguments that it is passed. By default all, in order."""
+
+
+@dataclass(frozen=True)
+class FirstVariant:
+    """The answer is what the first variant that runs leaves in its arrays, except at these positions."""
+
+    ignored: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,7 @@ class ReferenceRun:
 @dataclass(frozen=True)
 class Check:
     answer: Any = None
-    """A list beside the arguments, a `Tunable` of such lists, a function of them or a `ReferenceRun`."""
+    """A list beside the arguments, a `Tunable` of lists, a function, `ReferenceRun` or `FirstVariant`."""
     tolerances: Sequence[Tolerance] = ()
     """One for each argument."""
     comparator: Callable[[Any, list[Any]], Any] | None = None
@@ -45,6 +54,14 @@ class Check:
 @dataclass(frozen=True)
 class Problem:
     backend: Backend
-    kernel: Kernel
+    kernels: tuple[Kernel, ...]
     arguments: tuple[Any, ...]
     check: Check = field(default_factory=Check)
+    names: tuple[str, ...] = ()
+    """Of the arguments, if the user named them."""
+    launcher: Callable[[Any, dict[str, Any]], object] | None = None
+    """Gets a `Run` and the configuration. Without one, the kernels are launched once each, in order."""
+
+    @property
+    def name(self) -> str:
+        return "+".join(kernel.name for kernel in self.kernels)

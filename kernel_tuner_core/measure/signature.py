@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernel_tuner_core.errors import ProblemError, TuningWarning
-from kernel_tuner_core.measure.arguments import LocalMemory
+from kernel_tuner_core.measure.arguments import LocalMemory, Resident
 from kernel_tuner_core.measure.variant import Slot
 
 
@@ -29,10 +29,14 @@ def _fitted(position: int, value: Any, slot: Slot) -> Any:
     label = f"Argument {position}" + (f" ({slot.declared} {slot.name})" if slot.name else "")
     if isinstance(value, np.ndarray) and value.ndim == 0 and slot.pointer is False:
         value = value[()]
-    if isinstance(value, np.ndarray | LocalMemory):
+    if isinstance(value, np.ndarray | Resident | LocalMemory):
         if slot.pointer is False:
             raise ProblemError(f"{label} is passed by value, but an array was given. Check the order.")
-        if isinstance(value, np.ndarray) and slot.dtype is not None and not _holds(value.dtype, slot.dtype):
+        if (
+            not isinstance(value, LocalMemory)
+            and slot.dtype is not None
+            and not _holds(value.dtype, slot.dtype)
+        ):
             raise ProblemError(f"{label} was given a {value.dtype} array. Use .astype(numpy.{slot.dtype}).")
         return value
     if not isinstance(value, np.generic | int | float):

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.measure.backend import Backend
 from kernel_tuner_core.measure.device import Launch
 from kernel_tuner_core.measure.headers import Headers, scan
@@ -14,6 +14,8 @@ from kernel_tuner_core.measure.problem import Kernel
 from kernel_tuner_core.measure.variant import Variant
 
 GRID_MACROS = ("grid_size_x", "grid_size_y", "grid_size_z")
+
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 
 
 class Specialiser:
@@ -30,12 +32,13 @@ class Specialiser:
         launch = kernel.geometry.resolve(configuration, backend.default_group_size)
         text = kernel.source.text(configuration)
         headers = self._scan(text)
-        outside = self._selectors | kernel.geometry.names(configuration)
+        in_options = _PLACEHOLDER.findall(" ".join(kernel.options))
+        outside = self._selectors.union(kernel.geometry.names(configuration), in_options)
         variant = Variant(
             name=_substituted(kernel.name, configuration),
             source=text,
             defines=self._defines(configuration, launch, headers, outside) if backend.macros else (),
-            options=kernel.options,
+            options=_options(kernel.options, configuration),
             files=kernel.source.files,
             include_folders=self._folders,
             headers=headers.digests if headers.complete else None,
@@ -50,7 +53,7 @@ class Specialiser:
 
     def _scan_text(self, text: str) -> Headers:
         further = [text for _, text in self._kernel.source.files]
-        return scan([text, *further], self._folders, self._kernel.options)
+        return scan([text, *further], self._folders, [_PLACEHOLDER.sub("", o) for o in self._kernel.options])
 
     def _defines(
         self, configuration: Mapping[str, Any], launch: Launch, headers: Headers, outside: frozenset[str]
@@ -80,6 +83,18 @@ class Specialiser:
             if word in defines.values() and word not in headers.words:
                 defines.setdefault(word, number)
         return tuple(defines.items())
+
+
+def _options(options: Iterable[str], configuration: Mapping[str, Any]) -> tuple[str, ...]:
+    """`{name}` stands for a parameter's value, and an option that comes out empty is left out."""
+
+    def value(placeholder: re.Match[str]) -> str:
+        if (name := placeholder[1]) not in configuration:
+            hint = suggestion(name, configuration)
+            raise ProblemError(f"The compiler option {placeholder.string!r} names no parameter. {hint}")
+        return str(configuration[name])
+
+    return tuple(filter(None, (_PLACEHOLDER.sub(value, option) for option in options)))
 
 
 def _custom(value: Any, configuration: Mapping[str, Any]) -> Any:

@@ -7,17 +7,20 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from kernel_tuner_core.errors import TuningWarning
-from kernel_tuner_core.measure.arguments import selected, selectors
-from kernel_tuner_core.measure.bench import Bench, Staged
+from kernel_tuner_core.measure.arguments import is_array, selected, selectors
+from kernel_tuner_core.measure.bench import Bench
 from kernel_tuner_core.measure.builds import Builds
-from kernel_tuner_core.measure.device import Launch, VariantError
+from kernel_tuner_core.measure.composite import StagedComposite
+from kernel_tuner_core.measure.device import Launch, Loaded, VariantError
 from kernel_tuner_core.measure.geometry import check_limits
 from kernel_tuner_core.measure.problem import Kernel, Problem
+from kernel_tuner_core.measure.run import Part
 from kernel_tuner_core.measure.specialisation import Specialiser
+from kernel_tuner_core.measure.staged import Staged, StagedKernel
 from kernel_tuner_core.measure.variant import Variant
 
 Configuration = Mapping[str, Any]
-Plan = tuple[Variant, Launch]
+Specialised = tuple[Variant, Launch]
 
 _FAR_LARGER = 8
 
@@ -26,13 +29,13 @@ class Stager:
     def __init__(
         self, problem: Problem, parameters: Collection[str], *, isolate: bool, timeout: float | None
     ) -> None:
-        self._problem = problem
+        self.problem = problem
         backend = problem.backend
-        picking = selectors([problem.arguments, problem.check.answer], parameters)
-        self.specialise = Specialiser(problem.kernel, backend, picking)
-        self._planned: dict[int, tuple[Configuration, Plan]] = {}
+        outside = selectors([problem.arguments, problem.check.answer], parameters)
+        self._specialisers = [Specialiser(kernel, backend, outside) for kernel in problem.kernels]
+        self._ahead: dict[int, tuple[Configuration, list[Specialised]]] = {}
         self._warned_of_size = False
-        self.bench = Bench(backend, isolate=isolate, timeout=timeout)
+        self.bench = Bench(backend, isolate=isolate, timeout=timeout, kernels=len(problem.kernels))
         try:
             self.builds = Builds(backend, self.bench.info, timeout=timeout) if backend.open_compiler else None
         except BaseException:
@@ -45,11 +48,11 @@ class Stager:
             return 0.0
         for configuration in configurations:
             try:
-                plan = self._plan(self.specialise, configuration)
+                specialised = self._specialised(configuration)
             except VariantError:
                 continue  # It fails in the same way when its turn comes.
-            self._planned[id(configuration)] = configuration, plan
-            self.builds.start([plan[0]])
+            self._ahead[id(configuration)] = configuration, specialised
+            self.builds.start(variant for variant, _ in specialised)
         if not self.bench.info.is_cpu:
             return 0.0
         # A compiler on the kernel's own cores would distort its times.
@@ -57,29 +60,34 @@ class Stager:
         self.builds.wait()
         return 1000 * (time.perf_counter() - started)
 
-    def build_errors(self, configurations: Sequence[Configuration]) -> list[VariantError | None]:
+    def build_error(self, configuration: Configuration) -> VariantError | None:
         assert self.builds
-        self.build_ahead(configurations)
-        errors: list[VariantError | None] = []
-        for configuration in configurations:
-            try:
-                self.builds.get(self._take_plan(configuration)[0])
-                errors.append(None)
-            except VariantError as error:
-                errors.append(error)
-        return errors
+        try:
+            for variant, _ in self._specialised(configuration):
+                self.builds.get(variant)
+        except VariantError as error:
+            return error
+        return None
+
+    def load(self, configuration: Configuration) -> list[tuple[Loaded, Launch]]:
+        return [(self._loaded(variant), launch) for variant, launch in self._specialised(configuration)]
 
     def stage(self, configuration: Configuration, arguments: Sequence[Any] | None = None) -> Staged:
-        staged = self._stage(self._take_plan(configuration), configuration, arguments)
-        self._warn_of_size(staged)
-        return staged
+        problem, loaded = self.problem, self.load(configuration)
+        chosen = [selected(a, configuration) for a in (problem.arguments if arguments is None else arguments)]
+        if problem.launcher or len(problem.kernels) > 1:
+            parts = [Part(kernel, ready) for kernel, (ready, _) in zip(problem.kernels, loaded, strict=True)]
+            return StagedComposite(self.bench, problem, parts, configuration, chosen)
+        self._warn_of_size(loaded[0][1], chosen)
+        return self._stage_alone(problem.kernels[0], *loaded[0], chosen)
 
     def stage_other(self, kernel: Kernel, configuration: Configuration) -> Staged:
         """Another kernel, on the problem's arguments."""
-        specialise = Specialiser(
-            kernel, self._problem.backend, selectors(self._problem.arguments, configuration)
-        )
-        return self._stage(self._plan(specialise, configuration), configuration, None)
+        arguments = self.problem.arguments
+        specialise = Specialiser(kernel, self.problem.backend, selectors(arguments, configuration))
+        variant, launch = specialise(configuration)
+        chosen = [selected(argument, configuration) for argument in arguments]
+        return self._stage_alone(kernel, self._loaded(variant), launch, chosen)
 
     def close(self) -> None:
         try:
@@ -88,31 +96,36 @@ class Stager:
             if self.builds:
                 self.builds.close()
 
-    def _take_plan(self, configuration: Configuration) -> Plan:
-        planned = self._planned.pop(id(configuration), None)
-        return planned[1] if planned else self._plan(self.specialise, configuration)
+    def _specialised(self, configuration: Configuration) -> list[Specialised]:
+        if ahead := self._ahead.pop(id(configuration), None):
+            return ahead[1]
+        specialised = [specialise(configuration) for specialise in self._specialisers]
+        for _, launch in specialised:
+            check_limits(launch, self.bench.info)
+        return specialised
 
-    def _plan(self, specialise: Specialiser, configuration: Configuration) -> Plan:
-        variant, launch = specialise(configuration)
-        check_limits(launch, self.bench.info)
-        return variant, launch
+    def _loaded(self, variant: Variant) -> Loaded:
+        return self.bench.load(variant, self.builds.get(variant) if self.builds else None)
 
-    def _stage(self, plan: Plan, configuration: Configuration, arguments: Sequence[Any] | None) -> Staged:
-        variant, launch = plan
-        binary = self.builds.get(variant) if self.builds else None
-        given = self._problem.arguments if arguments is None else arguments
-        return self.bench.stage(variant, binary, launch, [selected(a, configuration) for a in given])
+    def _stage_alone(
+        self, kernel: Kernel, loaded: Loaded, launch: Launch, arguments: Sequence[Any]
+    ) -> Staged:
+        buffers = self.bench.hold_all(arguments)
+        call = self.bench.call(kernel, loaded, launch, arguments, buffers)
+        self.bench.device.prepare(call)
+        names = self.problem.names or [slot.name for slot in loaded.slots or ()]
+        return StagedKernel(self.bench.device, call, loaded.resources, names, arguments, buffers)
 
-    def _warn_of_size(self, staged: Staged) -> None:
+    def _warn_of_size(self, launch: Launch, arguments: Sequence[Any]) -> None:
         # In the macro languages, counting groups in problem_size is the custom.
         if (
             self._warned_of_size
-            or self._problem.backend.macros
-            or not any(self._problem.kernel.geometry.divisors)
+            or self.problem.backend.macros
+            or not any(self.problem.kernels[0].geometry.divisors)
         ):
             return
-        items = math.prod(staged.call.launch.extent)
-        largest = max((math.prod(staged.arguments[at].shape) for at in staged.buffers), default=items)
+        items = math.prod(launch.extent)
+        largest = max((math.prod(value.shape) for value in arguments if is_array(value)), default=items)
         if items >= _FAR_LARGER * largest:
             self._warned_of_size = True
             message = (

@@ -2,18 +2,20 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from kernel_tuner_core.errors import ProblemError, TuningWarning
-from kernel_tuner_core.measure.arguments import HostValue, selected
-from kernel_tuner_core.measure.bench import Bench, Staged
+from kernel_tuner_core.measure.arguments import HostValue
+from kernel_tuner_core.measure.bench import Bench
 from kernel_tuner_core.measure.comparison import Mismatch
 from kernel_tuner_core.measure.device import Buffer, DeviceLostError, VariantError
 from kernel_tuner_core.measure.observers import OutputObserver
 from kernel_tuner_core.measure.problem import Check
+from kernel_tuner_core.measure.staged import Staged
 from kernel_tuner_core.search.outcome import Status
 
 Answer = list[Any]
@@ -55,7 +57,7 @@ class Verifier:
         else:
             self._ask_user(staged, answer, checked)
         if not self._observers and not any(buffer in changed for buffer in checked.values()):
-            self._warn_of_idle_check()
+            self.warn_of_idle_check()
 
     def probe(self, staged: Staged, answer: Answer | None) -> None:
         """Warn if the caller's data would already pass. The first variant stands for all."""
@@ -63,8 +65,10 @@ class Verifier:
             self._probed = True
             self._bench.device.restore(list(staged.buffers.values()))
             checked = {at: buffer for at, buffer in staged.buffers.items() if answer[at] is not None}
-            if not self._mismatches(staged, answer, checked):
-                self._warn_of_idle_check()
+            # An answer that does not fit yet may fit once a launcher has resized the array.
+            with suppress(ProblemError):
+                if not self._mismatches(staged, answer, checked):
+                    self.warn_of_idle_check()
 
     def _mismatches(self, staged: Staged, answer: Answer, checked: Mapping[int, Buffer]) -> list[str]:
         complaints = []
@@ -90,7 +94,7 @@ class Verifier:
         if not np.all(passed):
             raise VariantError(Status.CORRECTNESS, "verify rejected the output.")
 
-    def _warn_of_idle_check(self) -> None:
+    def warn_of_idle_check(self) -> None:
         if not self._warned:
             self._warned = True
             message = (
@@ -100,47 +104,9 @@ class Verifier:
             warnings.warn(message, TuningWarning, stacklevel=2)
 
 
-class Answers:
-    """The answer for each configuration. One that takes work is worked out once for each set of arguments."""
-
-    def __init__(self, answer: Any) -> None:
-        self._answer = answer
-        self._computed: dict[tuple[int, ...], Answer] = {}
-
-    def __call__(self, configuration: Mapping[str, Any], arguments: Sequence[Any]) -> Answer | None:
-        answer = selected(self._answer, configuration)
-        if answer is None:
-            return None
-        if callable(answer):
-            key = (id(answer), *map(id, arguments))
-            if key not in self._computed:
-                self._computed[key] = _computed_by(answer, arguments)
-            answer = self._computed[key]
-        if not isinstance(answer, list | tuple) or len(answer) != len(arguments):
-            found = f"has {len(answer)} items" if isinstance(answer, list | tuple) else "is no list"
-            raise ProblemError(
-                f"The answer {found}, but there are {len(arguments)} arguments. "
-                "Give a list with an item for each, and None for those that need no check."
-            )
-        return [selected(item, configuration) for item in answer]
-
-
 def _label(bench: Bench, staged: Staged, position: int) -> str:
-    slots = staged.loaded.slots or ()
-    name = slots[position].name if position < len(slots) else ""
+    name = staged.names[position] if position < len(staged.names) else ""
     return f"Argument {position + bench.backend.first_index}" + (f" ({name})" if name else "")
-
-
-def _computed_by(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
-    """A function may return the answer, or write it into its arguments as the kernel does."""
-    copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments]
-    returned = function(*copies)
-    if returned is not None:
-        return returned
-    return [
-        after if isinstance(before, np.ndarray) and before.tobytes() != after.tobytes() else None
-        for before, after in zip(arguments, copies, strict=True)
-    ]
 
 
 def _check_comparable(label: str, argument: Any, expected: Any, count: int | None) -> None:

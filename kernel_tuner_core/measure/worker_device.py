@@ -7,6 +7,7 @@ from typing import Any, cast
 from kernel_tuner_core.measure.backend import Backend
 from kernel_tuner_core.measure.comparison import Mismatch, Tolerance
 from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, Inspection, Loaded
+from kernel_tuner_core.measure.pipeline import Executed, Step, Transfer
 from kernel_tuner_core.measure.timeouts import Patience
 from kernel_tuner_core.measure.variant import Binary, Variant
 from kernel_tuner_core.measure.worker import Worker
@@ -33,9 +34,6 @@ class WorkerDevice:
 
     def read(self, buffer: Buffer) -> Any:
         return self._transfer("read", buffer)
-
-    def write(self, buffer: Buffer, array: Any) -> None:
-        self._transfer("write", buffer, array)
 
     def release(self, buffer: Buffer) -> None:
         self._transfer("release", buffer)
@@ -65,6 +63,10 @@ class WorkerDevice:
         times = self._worker.call("launch", call, repeat, restore, flush, timeout=timeout, doing="The launch")
         self._launching.note((time.perf_counter() - started) / repeat)
         return cast(list[float], times)
+
+    def execute(self, steps: Sequence[Step[Call | Transfer]], flush: bool) -> Executed:
+        timeout = self._launching.seconds
+        return cast(Executed, self._worker.call("execute", steps, flush, timeout=timeout, doing="The launch"))
 
     def close(self) -> None:
         self._worker.close()

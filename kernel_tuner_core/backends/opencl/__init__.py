@@ -1,8 +1,10 @@
 """OpenCL, through pyopencl. Only workers import it, so a broken driver cannot harm the caller."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
-from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.backend import Backend, Context, Target
 from kernel_tuner_core.measure.device import Device, DeviceInfo
 from kernel_tuner_core.measure.driver_device import DriverDevice
 from kernel_tuner_core.measure.variant import Compiler
@@ -12,6 +14,14 @@ def backend(target: Target) -> Backend:
     target.accept("OpenCL")
     choice = target.platform, target.device
     return Backend("OpenCL", partial(_open_device, *choice), partial(_open_compiler, *choice))
+
+
+def in_context(target: Target, arguments: Mapping[str, Any], queue: Any) -> Context | None:
+    if queue is None and not any(type(a).__module__.startswith("pyopencl") for a in arguments.values()):
+        return None
+    from kernel_tuner_core.backends.opencl.application import adopt_context
+
+    return adopt_context(backend, target, arguments, queue)
 
 
 def devices() -> list[DeviceInfo]:

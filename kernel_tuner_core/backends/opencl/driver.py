@@ -6,11 +6,12 @@ from typing import Any
 
 from kernel_tuner_core.backends.declarations import declared_slots
 from kernel_tuner_core.backends.host_cache import evict_host_cache
-from kernel_tuner_core.backends.opencl.platforms import cl, describe
+from kernel_tuner_core.backends.opencl.platforms import cl, describe, profiling_queue
 from kernel_tuner_core.backends.opencl.programs import load_program
 from kernel_tuner_core.measure.arguments import LocalMemory
 from kernel_tuner_core.measure.device import DeviceInfo, DeviceLostError, Launch, VariantError
 from kernel_tuner_core.measure.driver import Bytes, Kernel, Region
+from kernel_tuner_core.measure.pipeline import Copying, Running, Step
 from kernel_tuner_core.measure.variant import Binary, Slot, Variant
 from kernel_tuner_core.search.outcome import Status
 
@@ -21,6 +22,7 @@ _EVICTION_BYTES = 256 << 20
 class OpenCLDriver:
     def __init__(self, queue: Any) -> None:
         self._queue = queue
+        self._queues = {0: queue}
         self._info = describe(queue.device)
         self._windows: dict[Region, Any] = {}
         self._scratch: Any = None
@@ -29,7 +31,7 @@ class OpenCLDriver:
         return self._info
 
     def allocate(self, size: int) -> Any:
-        with _reported(VariantError):
+        with reported(VariantError):
             return cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, size)
 
     def free(self, memory: Any) -> None:
@@ -38,15 +40,15 @@ class OpenCLDriver:
         memory.release()
 
     def write(self, region: Region, data: Bytes) -> None:
-        with _reported(DeviceLostError):
+        with reported(DeviceLostError):
             cl.enqueue_copy(self._queue, region.memory, data, dst_offset=region.offset)
 
     def read(self, region: Region, into: Bytes) -> None:
-        with _reported(DeviceLostError):
+        with reported(DeviceLostError):
             cl.enqueue_copy(self._queue, into, region.memory, src_offset=region.offset)
 
     def load(self, variant: Variant, binary: Binary) -> Kernel:
-        with _reported(VariantError):
+        with reported(VariantError):
             kernel = cl.Kernel(load_program(self._queue, variant, binary), variant.name)
             local = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._queue.device)
         slots = declared_slots(variant)
@@ -58,18 +60,29 @@ class OpenCLDriver:
         """pyopencl releases a kernel with its last reference."""
 
     def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
-        with _reported(VariantError):
-            self._check_fit(kernel, arguments)
-            for position, value in enumerate(arguments):
-                kernel.handle.set_arg(position, self._passed(value))
-            items = [groups * size for groups, size in zip(launch.groups, launch.group_size, strict=True)]
-            axes = max(len(launch.extent), *(axis + 1 for axis, count in enumerate(items) if count > 1), 1)
-            event = cl.enqueue_nd_range_kernel(
-                self._queue, kernel.handle, items[:axes], launch.group_size[:axes]
-            )
-        with _reported(DeviceLostError):
+        event = self._enqueue(self._queue, Running(kernel, launch, arguments), [])
+        with reported(DeviceLostError):
             event.wait()
-            return float(event.profile.end - event.profile.start) / 1e6
+            return _milliseconds([event])
+
+    def run_together(self, steps: Sequence[Step[Running | Copying]]) -> tuple[float, list[float]]:
+        # Nothing starts until all is queued, so that gaps between steps are the device's, not Python's.
+        gate = cl.UserEvent(self._queue.context)
+        events: list[Any] = []
+        try:
+            for step in steps:
+                if step.queue not in self._queues:
+                    self._queues[step.queue] = profiling_queue(self._queue.context, self._queue.device)
+                earlier = [gate, *(events[position] for position in step.after)]
+                events.append(self._enqueue(self._queues[step.queue], step.action, earlier))
+        finally:
+            with reported(DeviceLostError):
+                for queue in self._queues.values():
+                    queue.flush()
+                gate.set_status(cl.command_execution_status.COMPLETE)
+                for event in events:
+                    event.wait()
+        return _milliseconds(events), [_milliseconds([event]) for event in events]
 
     def evict_cache(self) -> None:
         if self._info.is_cpu:
@@ -78,11 +91,29 @@ class OpenCLDriver:
         size = min(_EVICTION_BYTES, self._queue.device.max_mem_alloc_size // 4 * 4)
         if self._scratch is None:
             self._scratch = self.allocate(size)
-        with _reported(DeviceLostError):
+        with reported(DeviceLostError):
             cl.enqueue_fill_buffer(self._queue, self._scratch, bytes(4), 0, size).wait()
 
     def close(self) -> None:
         self._scratch = None
+
+    def _enqueue(self, queue: Any, action: Running | Copying, after: list[Any]) -> Any:
+        with reported(VariantError):
+            if isinstance(action, Running):
+                self._check_fit(action.kernel, action.arguments)
+                for position, value in enumerate(action.arguments):
+                    action.kernel.handle.set_arg(position, self._passed(value))
+                return cl.enqueue_nd_range_kernel(
+                    queue, action.kernel.handle, *ranges(action.launch), wait_for=after
+                )
+            memory, offset = action.region.memory, action.region.offset
+            if action.upload:
+                return cl.enqueue_copy(
+                    queue, memory, action.host, dst_offset=offset, is_blocking=False, wait_for=after
+                )
+            return cl.enqueue_copy(
+                queue, action.host, memory, src_offset=offset, is_blocking=False, wait_for=after
+            )
 
     def _check_fit(self, kernel: Kernel, arguments: Sequence[Any]) -> None:
         device = self._queue.device
@@ -98,14 +129,27 @@ class OpenCLDriver:
             return cl.LocalMemory(value.size)
         if not isinstance(value, Region):
             return value
+        if not value.offset:
+            return value.memory
         if value not in self._windows:
             # The window takes in the guard band behind the array, where stray writes then stay legal.
             self._windows[value] = value.memory.get_sub_region(value.offset, value.memory.size - value.offset)
         return self._windows[value]
 
 
+def ranges(launch: Launch) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The global and the local size."""
+    items = tuple(groups * size for groups, size in zip(launch.groups, launch.group_size, strict=True))
+    axes = max(len(launch.extent), *(axis + 1 for axis, count in enumerate(items) if count > 1), 1)
+    return items[:axes], launch.group_size[:axes]
+
+
+def _milliseconds(events: Sequence[Any]) -> float:
+    return float(max(e.profile.end for e in events) - min(e.profile.start for e in events)) / 1e6
+
+
 @contextmanager
-def _reported(kind: type[VariantError]) -> Iterator[None]:
+def reported(kind: type[VariantError]) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:

@@ -23,9 +23,12 @@ def all_devices() -> list[Any]:
 def open_queue(platform: int, device: int) -> Any:
     devices = _pick("platform", platform, _platforms()).get_devices()
     chosen = _pick("device", device, devices)
-    name_processor(chosen)
-    context = cl.Context([chosen])
-    return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    return profiling_queue(cl.Context([chosen]), chosen)
+
+
+def profiling_queue(context: Any, device: Any) -> Any:
+    name_processor(device)
+    return cl.CommandQueue(context, device, properties=cl.command_queue_properties.PROFILING_ENABLE)
 
 
 def describe(device: Any) -> DeviceInfo:

@@ -17,6 +17,7 @@ _BY_FEATURE = {
     "avx2": ctypes.create_string_buffer(b"haswell"),
     "sse2": ctypes.create_string_buffer(b"x86-64"),
 }
+_named: set[int] = set()
 
 
 def name_processor(device: Any) -> None:
@@ -25,6 +26,9 @@ def name_processor(device: Any) -> None:
         "x86_64-unknown-linux-gnu-generic"
     ):
         return
+    if device.int_ptr in _named:
+        return
+    _named.add(device.int_ptr)
     features = Path("/proc/cpuinfo").read_text().split()
     name = next(name for feature, name in _BY_FEATURE.items() if feature in features)
     fields = (ctypes.c_uint64 * (_STRUCTURE_BYTES // 8)).from_address(device.int_ptr)

@@ -1,0 +1,94 @@
+"""Working on the application's own pyopencl context, queue and buffers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_core.backends.opencl.driver import OpenCLDriver, ranges
+from kernel_tuner_core.backends.opencl.platforms import cl, profiling_queue
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.arguments import UNTYPED, LocalMemory, Resident
+from kernel_tuner_core.measure.backend import Backend, Context, Target
+from kernel_tuner_core.measure.device import Launch
+from kernel_tuner_core.measure.driver import Kernel, Region
+from kernel_tuner_core.measure.driver_device import DriverDevice
+
+
+class ApplicationDriver(OpenCLDriver):
+    """Trials go to a queue of its own, since the application's may not be one that keeps times."""
+
+    def __init__(self, queue: Any) -> None:
+        super().__init__(profiling_queue(queue.context, queue.device))
+        self._application_queue = queue
+
+    def adopt(self, array: Any) -> Region:
+        return Region(array, 0, array.size) if _is_buffer(array) else Region(array.data, 0, array.nbytes)
+
+    def settle(self) -> None:
+        self._application_queue.finish()
+
+    def bind(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object]:
+        handle = cl.Kernel(kernel.handle.program, kernel.handle.function_name)
+        handle.set_scalar_arg_dtypes([a.dtype if isinstance(a, np.generic) else None for a in arguments])
+        queue, (items, group) = self._application_queue, ranges(launch)
+        count = len(arguments)
+        wrapped = [
+            at for at, a in enumerate(arguments) if isinstance(a, Resident) and not _is_buffer(a.array)
+        ]
+        local = {at: cl.LocalMemory(a.size) for at, a in enumerate(arguments) if isinstance(a, LocalMemory)}
+
+        def enqueue(*given: Any) -> Any:
+            values = list(given[:count])
+            for position in wrapped:
+                values[position] = values[position].data
+            for position, memory in local.items():
+                values[position] = memory
+            return handle(queue, items, group, *values)
+
+        return enqueue
+
+
+def adopt_context(
+    backend: Callable[[Target], Backend], target: Target, arguments: Mapping[str, Any], queue: Any
+) -> Context | None:
+    arrays = {
+        name: value for name, value in arguments.items() if _is_buffer(value) or hasattr(value, "base_data")
+    }
+    if queue is None:
+        if not arrays:
+            return None
+        queue = next((array.queue for array in arrays.values() if getattr(array, "queue", None)), None)
+    if not isinstance(queue, cl.CommandQueue):
+        raise ProblemError(f"queue is {queue!r}. Pass the pyopencl.CommandQueue that the application uses.")
+    residents = {name: _resident(name, array, queue) for name, array in arrays.items()}
+    device = queue.device
+    same = replace(
+        target,
+        platform=cl.get_platforms().index(device.platform),
+        device=_index(device.platform.get_devices(), device),
+    )
+    own = replace(backend(same), open_device=lambda: DriverDevice(ApplicationDriver(queue)))
+    return Context(own, same, tuple(residents.get(name, value) for name, value in arguments.items()))
+
+
+def _index(devices: list[Any], device: Any) -> int:
+    """A sub-device builds as the device that it is part of."""
+    return devices.index(device) if device in devices else _index(devices, device.parent_device)
+
+
+def _is_buffer(value: Any) -> bool:
+    return isinstance(value, cl.Buffer)
+
+
+def _resident(name: str, array: Any, queue: Any) -> Resident:
+    if array.context != queue.context:
+        raise ProblemError(f"The argument {name} belongs to another OpenCL context than the queue.")
+    if _is_buffer(array):
+        return Resident(array, (array.size,), UNTYPED)
+    if array.offset or not array.flags.c_contiguous or not _is_buffer(array.base_data):
+        raise ProblemError(
+            f"The argument {name} is a view, empty or in shared virtual memory. Pass a whole array."
+        )
+    return Resident(array, array.shape, array.dtype)
