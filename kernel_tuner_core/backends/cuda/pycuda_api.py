@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernel_tuner_core.backends.cuda.api import driver_unavailable
+from kernel_tuner_core.errors import BackendUnavailableError
 from kernel_tuner_core.measure.device import Launch
 from kernel_tuner_core.measure.driver import Bytes
 
@@ -33,8 +34,13 @@ class PyCudaApi:
             from pycuda import driver
         except ModuleNotFoundError:
             raise
-        except ImportError as error:  # PyCUDA is linked against the driver's library.
-            raise driver_unavailable(self.name, error) from error
+        except ImportError as error:
+            if "libcuda." in str(error):
+                raise driver_unavailable(self.name, error) from error
+            raise BackendUnavailableError(
+                f"PyCUDA is installed but does not load: {error}. "
+                "Rebuild it with: pip install --force-reinstall --no-cache-dir pycuda"
+            ) from error
         self._driver: Any = driver
         self.error: type[Exception] = driver.Error
         try:

@@ -3,6 +3,7 @@
 import pickle
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -226,3 +227,10 @@ def test_a_wrong_compiler_is_named(hopper, choice, cause):
     opener = pickle.loads(pickle.dumps(cuda.backend(Target(settings={"compiler": choice})).open_compiler))
     with pytest.raises(BackendUnavailableError, match=f"{choice} .*{cause}"):
         opener(hopper).identity()
+
+
+def test_the_shared_suites_kernel_builds_with_every_fault_but_the_first(compiler):
+    source = (Path(__file__).parents[1] / "kernels" / "cuda.cu").read_text()
+    sound, broken, *faulty = (Variant("advance", source, (("FAULT", str(fault)),)) for fault in range(13))
+    assert "broken on purpose" in failure(compiler, broken).message
+    assert compiler.build(sound).data not in [compiler.build(variant).data for variant in faulty]

@@ -1,0 +1,85 @@
+"""The examples are built for sm_90 everywhere, and run where there is a GPU."""
+
+import runpy
+import subprocess
+import sys
+from collections import defaultdict
+from inspect import signature
+from pathlib import Path
+
+import pytest
+
+import kernel_tuner_core
+from kernel_tuner_core.api.kernel_options import arguments_from, backend_from, kernel_from
+from kernel_tuner_core.backends.cuda.packing import Layout
+from kernel_tuner_core.backends.cuda.symbols import find_symbol
+from kernel_tuner_core.measure.builds import Builds
+from kernel_tuner_core.measure.signature import fitted
+from kernel_tuner_core.measure.specialisation import Specialiser
+from kernel_tuner_core.space import SearchSpace
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+ASTRONOMY = EXAMPLES / "astronomy" / "tune_beam.py"
+SCRIPTS = sorted(EXAMPLES.glob("python/cuda_*.py"))
+
+
+def calls_of(script, monkeypatch):
+    """The arguments of each of the script's calls of tune_kernel, by name."""
+    calls, parameters = [], signature(kernel_tuner_core.tune_kernel)
+
+    def note(*positional, **named):
+        calls.append(defaultdict(lambda: None, parameters.bind(*positional, **named).arguments))
+        return [], {"best_config": defaultdict(int)}
+
+    monkeypatch.setattr(kernel_tuner_core, "tune_kernel", note)
+    runpy.run_path(str(script), run_name="__main__")
+    return calls
+
+
+def build(call, device, *, most=None):
+    """Builds the call's variants, or `most` spread over its space, and fits its arguments to each."""
+    space = SearchSpace(call["tune_params"], call["restrictions"])
+    configurations = list(space)
+    kernel = kernel_from(
+        *(call[name] for name in ("kernel_name", "kernel_source", "problem_size")),
+        space.names,
+        grid_div=[call[f"grid_div_{axis}"] for axis in "xyz"],
+        **{name: call[name] for name in ("block_size_names", "smem_args", "compiler_options", "defines")},
+    )
+    settings = {name: call[name] for name in ("cmem_args", "texmem_args")}
+    backend = backend_from(call["lang"], kernel, configurations[0], 0, 0, **settings)
+    step = len(configurations) // most | 1 if most else 1
+    variants = [Specialiser(kernel, backend)(configuration)[0] for configuration in configurations[::-step]]
+    builds = Builds(backend, device)
+    try:
+        builds.start(variants)
+        binaries = [builds.get(variant) for variant in variants]
+    finally:
+        builds.close()
+    for variant, binary in zip(variants, binaries, strict=True):
+        slots = Layout.of(variant, binary).slots
+        assert len(fitted(variant.name, arguments_from(call["arguments"]), slots)) == len(call["arguments"])
+        for name in (name for given in settings.values() for name in given or ()):
+            assert find_symbol(name, binary.notes["symbols"], variant) == name
+    return binaries
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
+def test_an_example_builds(script, compiler, hopper, monkeypatch):
+    (call,) = calls_of(script, monkeypatch)
+    binaries = build(call, hopper, most=4)
+    assert len({binary.data for binary in binaries}) > 1
+    assert all(binary.notes["resources"]["num_regs"] > 0 for binary in binaries)
+
+
+def test_all_39_variants_of_the_astronomy_example_build(compiler, hopper, monkeypatch):
+    binaries = [build(call, hopper) for call in calls_of(ASTRONOMY, monkeypatch)]
+    assert [len({binary.data for binary in some}) for some in binaries] == [1, 6, 32]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("script", [*SCRIPTS, ASTRONOMY], ids=lambda path: path.name)
+def test_an_example_runs(script, tmp_path):
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout

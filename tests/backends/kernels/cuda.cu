@@ -1,0 +1,35 @@
+// out += 2 * x + scratch, or one of the faults that test_suite.py lists.
+__global__ void advance(float *out, float *x, float *scratch, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    volatile float *watched = scratch;
+    if (i >= n) return;
+#if FAULT == 1
+#error this variant is broken on purpose
+#elif FAULT == 4
+    *(volatile float *)(size_t)(n - n + 8) = 1;
+#elif FAULT == 5
+    while (watched[i] == 0) {}
+#elif FAULT == 12
+    while (out[i] != 1 && watched[i] == 0) {}
+#endif
+
+#if FAULT == 9
+    out[i] += scratch[i];
+#elif FAULT != 6
+    out[i] += 2 * x[i] + scratch[i];
+#endif
+
+#if FAULT == 2
+    if (i == 7 || i == 9) out[i] = -5;
+#elif FAULT == 3
+    if (i == 7) out[i] = nanf("");
+#elif FAULT == 7
+    x[i] = -1;
+#elif FAULT == 8
+    scratch[i] = 2 * x[i];
+#elif FAULT == 10
+    if (i == 0) out[n] += x[n];
+#elif FAULT == 11
+    if (i == 0) out[-1] = 0;
+#endif
+}
