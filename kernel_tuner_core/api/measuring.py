@@ -1,5 +1,6 @@
 """Tuning on a device."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -7,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from kernel_tuner_core.api.failures import stop_if_unbuildable
+from kernel_tuner_core.api.kernel_options import BLOCK_SIZE_NAMES
 from kernel_tuner_core.api.loop import drive
 from kernel_tuner_core.api.plan import Plan
 from kernel_tuner_core.errors import TuningWarning
-from kernel_tuner_core.measure.evaluator import Evaluator
+from kernel_tuner_core.measure.device import DeviceInfo
+from kernel_tuner_core.measure.evaluator import Evaluator, Method
 from kernel_tuner_core.measure.finals import Verdict, decide
 from kernel_tuner_core.measure.fingerprint import fingerprint
 from kernel_tuner_core.measure.problem import Problem
@@ -26,28 +29,44 @@ from kernel_tuner_core.storage.cache import CacheJournal
 def measure(
     problem: Problem,
     space: SearchSpace,
-    evaluator: Evaluator,
+    method: Method,
     plan: Plan,
     display: Display,
-    cache: Path | None,
+    *,
+    cache: Path | None = None,
+    parallel: bool | int | str | None = None,
 ) -> Result:
-    method = evaluator.method
     with ExitStack() as stack:
-        journal = None
-        if cache is not None:
-            journal = stack.enter_context(
-                CacheJournal(
-                    cache,
-                    device_name=evaluator.device.name,
-                    kernel_name=problem.name,
-                    problem_size=problem.kernels[0].geometry.size.given,
-                    parameters=space.parameters,
-                    objectives=method.objectives,
-                    fingerprint=fingerprint(problem, next(iter(space)), flush_cache=method.flush_cache),
-                )
-            )
+        evaluator = stack.enter_context(Evaluator(problem, space.names, method))
+        space = _fitted(space, problem, evaluator.device)
+        journal = cache and stack.enter_context(_journal(cache, problem, space, method, evaluator.device))
         session = stack.enter_context(plan.session(space, method, journal))
         return drive(session, DeviceJudge(problem.name, evaluator, session, journal), display)
+
+
+def _fitted(space: SearchSpace, problem: Problem, device: DeviceInfo) -> SearchSpace:
+    """As in Kernel Tuner, oversized work-groups leave the space if they go by the usual names."""
+    tuned = [name for name in problem.kernels[0].group_size_macros if name in space.names]
+    if len(space.groups) > 1 or not (tuned and device.max_group_size and set(tuned) <= set(BLOCK_SIZE_NAMES)):
+        return space
+    if math.prod(max(space.parameters[name]) for name in tuned) <= device.max_group_size:
+        return space
+    limit = f"{' * '.join(tuned)} <= {device.max_group_size}"
+    return SearchSpace(space.parameters, [*space.restrictions, limit])
+
+
+def _journal(
+    path: Path, problem: Problem, space: SearchSpace, method: Method, device: DeviceInfo
+) -> CacheJournal:
+    return CacheJournal(
+        path,
+        device_name=device.name,
+        kernel_name=problem.name,
+        problem_size=problem.kernels[0].geometry.size.given,
+        parameters=space.parameters,
+        objectives=method.objectives,
+        fingerprint=fingerprint(problem, next(iter(space)), flush_cache=method.flush_cache),
+    )
 
 
 class DeviceJudge:

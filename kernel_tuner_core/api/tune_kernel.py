@@ -1,6 +1,5 @@
 """`tune_kernel`, with Kernel Tuner's arguments in its order. Nothing below the API sees them."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,8 +13,7 @@ from kernel_tuner_core.api.replay import replay
 from kernel_tuner_core.backends.replay import Replay
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.backend import Backend
-from kernel_tuner_core.measure.device import DeviceInfo
-from kernel_tuner_core.measure.evaluator import Evaluator, Method
+from kernel_tuner_core.measure.evaluator import Method
 from kernel_tuner_core.measure.metrics import Metric, Metrics
 from kernel_tuner_core.measure.problem import Problem
 from kernel_tuner_core.space import SearchSpace
@@ -131,24 +129,11 @@ def tune_kernel(
             kernel, backend, len(values), answer, verify, atol, rtol, compare_first
         )
         problem = Problem(backend, (kernel,), values, check)
-        with Evaluator(problem, space.names, method) as evaluator:
-            if limit := _group_limit(space, kernel.group_size_macros, evaluator.device):
-                space = SearchSpace(space.parameters, [*space.restrictions, limit], groups=groups)
-            result = measure(problem, space, evaluator, plan, display, _cache_path(cache) if cache else None)
+        path = _cache_path(cache) if cache else None
+        result = measure(problem, space, method, plan, display, cache=path, parallel=parallel)
     return records_and_env(result, iterations=iterations, compiler_options=list(kernel.options))
 
 
 def _cache_path(cache: str | os.PathLike[str]) -> Path:
     path = Path(cache)
     return path if path.suffix == ".json" or path.is_file() else path.with_name(f"{path.name}.json")
-
-
-def _group_limit(space: SearchSpace, names: Sequence[str], device: DeviceInfo) -> str | None:
-    """As in Kernel Tuner, oversized work-groups leave the space if they go by the usual names."""
-    tuned = [name for name in names if name in space.names]
-    if len(space.groups) > 1 or not (
-        tuned and device.max_group_size and set(tuned) <= set(kernel_options.BLOCK_SIZE_NAMES)
-    ):
-        return None
-    largest = math.prod(max(space.parameters[name]) for name in tuned)
-    return f"{' * '.join(tuned)} <= {device.max_group_size}" if largest > device.max_group_size else None
