@@ -1,0 +1,125 @@
+"""Results that outlive a run, so that an application is tuned once for each device and size."""
+
+import heapq
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError, TuningWarning
+from kernel_tuner_core.search.strategy import Prior
+from kernel_tuner_core.storage.database.entry import Entry
+from kernel_tuner_core.storage.database.key import Key, distance
+from kernel_tuner_core.storage.database.sqlite_file import SqliteFile
+from kernel_tuner_core.storage.database.toml_file import TomlFile, is_toml, write_toml
+from kernel_tuner_core.storage.documents import FilePath
+
+
+class Database:
+    """An SQLite file, by default in the user's cache folder, or an exported `.toml` file, which is only read.
+
+    What an application calls (`lookup`, `near`, `remember`) warns and goes on if the system refuses the file.
+    The other methods raise `OSError`. All raise `ProblemError` for a file that is damaged or too new.
+    """
+
+    def __init__(self, path: FilePath | None = None) -> None:
+        self.path = (_default_path() if path is None else Path(path)).expanduser().absolute()
+        self._file = TomlFile(self.path) if is_toml(self.path) else SqliteFile(self.path)
+        self._unsaved: dict[Key, Entry] = {}
+        self._has_warned = False
+
+    def lookup(self, key: Key) -> Entry | None:
+        with self._going_on():
+            return self._unsaved.get(key) or self._file.get(key)
+        return None
+
+    def near(self, key: Key, limit: int = 3) -> list[Entry]:
+        """Other entries of this kernel and objective, nearest first. Each `prior` warm-starts a search."""
+        keys = list(self._unsaved)
+        with self._going_on():
+            keys += self._file.keys(key.kernel)
+        others = {
+            other
+            for other in keys
+            if other != key and (other.kernel, other.objective) == (key.kernel, key.objective)
+        }
+        nearest = heapq.nsmallest(limit, sorted(others), key=partial(distance, key))
+        return list(filter(None, map(self.lookup, nearest)))
+
+    def remember(
+        self, key: Key, name: str, configuration: Mapping[str, Any], value: float | None, trials: Prior = ()
+    ) -> Entry:
+        """Replace what is known of `key`. If the file cannot be written, this object alone remembers."""
+        entry = Entry.of_run(key, name, configuration, value, trials)
+        with self._going_on():
+            self._file.put([entry])
+            self._unsaved.pop(key, None)
+            return entry
+        self._unsaved[key] = entry
+        return entry
+
+    def entries(self) -> list[Entry]:
+        """All of them, by name, device and size."""
+        entries = {entry.key: entry for entry in self._file.entries()} | self._unsaved
+        return sorted(entries.values(), key=_listing_order)
+
+    def remove(self, entries: Iterable[Entry]) -> int:
+        """Gives how many were there to remove."""
+        keys = [entry.key for entry in entries]
+        removed = self._file.delete(keys)
+        for key in keys:
+            self._unsaved.pop(key, None)
+        return removed
+
+    def export(self, path: FilePath, entries: Iterable[Entry] | None = None, *, trials: bool = False) -> int:
+        """Write all entries, or these, to a TOML file. `trials` adds what makes warm starts better."""
+        if not is_toml(target := Path(path).expanduser()):
+            raise ProblemError(f"{path} could not be read back: an exported file's name ends in .toml.")
+        chosen = self.entries() if entries is None else list(entries)
+        write_toml(chosen if trials else (replace(entry, trials=()) for entry in chosen), target)
+        return len(chosen)
+
+    def import_from(self, path: FilePath) -> int:
+        """Add all entries of an export or another database, or none. Each replaces any with its key."""
+        source = Database(path)
+        if not source.path.exists():
+            raise ProblemError(f"Cannot read {path}: there is no such file.")
+        entries = [self._with_known_trials(entry) for entry in source.entries()]
+        self._file.put(entries)
+        return len(entries)
+
+    def __repr__(self) -> str:
+        return f"Database({str(self.path)!r})"
+
+    def _with_known_trials(self, entry: Entry) -> Entry:
+        known = None if entry.trials else self._file.get(entry.key)
+        return replace(entry, trials=known.trials) if known else entry
+
+    @contextmanager
+    def _going_on(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not self._has_warned:
+                self._has_warned = True
+                warnings.warn(
+                    f"New results are not kept beyond this run. {self.path}: {error.strerror}. "
+                    "Name a database that can be written to keep them.",
+                    TuningWarning,
+                    stacklevel=4,
+                )
+
+
+def _default_path() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("KTUNE_CACHE_DIR") or user_cache_path("kernel-tuner-bridge")) / "tuning.sqlite"
+
+
+def _listing_order(entry: Entry) -> tuple[Any, ...]:
+    key = entry.key
+    return entry.name, key.device, len(key.problem), key.problem, key
