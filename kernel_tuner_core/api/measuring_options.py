@@ -14,11 +14,10 @@ from kernel_tuner_core.measure.observers import BenchmarkObserver
 from kernel_tuner_core.report.progress import Display, Displays, Log, open_display
 from kernel_tuner_core.report.result import Result
 from kernel_tuner_core.search.outcome import Objective, Spent
+from kernel_tuner_core.storage import directions
 
 Record = dict[str, Any]
 
-_MINIMISED = {"time", "energy", "cost", "loss", "nvml_energy"}
-_MAXIMISED = {"fitness", "gflop/s", "tflop/s", "gb/s", "tb/s", "gflops/w", "tflops/w", "gflop/j", "tflop/j"}
 _RESERVED = {"time", "times", "final_times", "timestamp", "status", "message", "__error__"}
 _RESERVED |= {f"grid_size_{axis}" for axis in "xyz"} | {f"{activity}_time" for activity in vars(Spent())}
 _DEVICE_SETTINGS = {
@@ -46,6 +45,7 @@ def objectives_from(
     objective: str | Sequence[str] | None,
     higher_is_better: bool | Sequence[bool | None] | None,
     objectives: Mapping[str, bool] | None = None,
+    advice: str = "Pass objective_higher_is_better.",
 ) -> tuple[Objective, ...]:
     if objectives:
         return tuple(Objective(name, bool(maximize)) for name, maximize in objectives.items())
@@ -55,13 +55,12 @@ def objectives_from(
     )
     if len(flags) != len(names):
         raise ProblemError(f"There are {len(names)} objectives, but objective_higher_is_better is {flags}.")
+    made = []
     for name, flag in zip(names, flags, strict=True):
-        if flag is None and name.lower() not in _MINIMISED | _MAXIMISED:
-            raise ProblemError(f"Is more {name!r} better or worse? Pass objective_higher_is_better.")
-    return tuple(
-        Objective(name, name.lower() in _MAXIMISED if flag is None else bool(flag))
-        for name, flag in zip(names, flags, strict=True)
-    )
+        if (maximize := directions.higher_is_better(name) if flag is None else flag) is None:
+            raise ProblemError(f"Is more {name!r} better or worse? {advice}")
+        made.append(Objective(name, bool(maximize)))
+    return tuple(made)
 
 
 def observers_from(observers: Sequence[Any] | None, **context: Any) -> list[BenchmarkObserver]:

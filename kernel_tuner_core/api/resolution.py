@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from kernel_tuner_core.backends import find_backend, find_context
 from kernel_tuner_core.backends.declarations import declared_slots
 from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.measure.arguments import UNTYPED, Resident, Tunable, is_array, selected
-from kernel_tuner_core.measure.backend import Target
+from kernel_tuner_core.measure.backend import Context, Target
+from kernel_tuner_core.measure.device import Device
+from kernel_tuner_core.measure.driver_device import DriverDevice
 from kernel_tuner_core.measure.geometry import Geometry, Sizes, per_axis
 from kernel_tuner_core.measure.problem import Kernel, Problem
 from kernel_tuner_core.measure.source import Source
@@ -27,8 +29,19 @@ class Resolved:
     problem: Problem
     target: Target
     """Selects the problem's device in any process."""
-    in_context: bool
-    """Whether the backend works on the application's context, and so only in this process."""
+    context: Context | None
+    """Set if the backend works on the application's context, and so only in this process."""
+
+    def detached(self, device: Device, *, isolate: bool) -> Problem:
+        """With copies of the arrays as they are now, read through `device`. `isolate` fits it for a worker."""
+
+        def copied(value: Any) -> Any:
+            if isinstance(value, Resident):
+                return cast(DriverDevice, device).snapshot(value)
+            return value.copy("K") if isinstance(value, np.ndarray) else value
+
+        backend = find_backend(self.target) if isolate else self.problem.backend
+        return replace(self.problem, backend=backend, arguments=tuple(map(copied, self.problem.arguments)))
 
 
 def resolve(problem: definition.Problem, example: Mapping[str, Any]) -> Resolved:
@@ -57,7 +70,7 @@ def resolve(problem: definition.Problem, example: Mapping[str, Any]) -> Resolved
         *(listed(value, names) for value in (problem.atol, problem.rtol, problem.compare_first)),
     )
     resolved = Problem(backend, tuple(kernels), tuple(values), check, names, problem.launcher)
-    return Resolved(resolved, context.target if context else target, context is not None)
+    return Resolved(resolved, context.target if context else target, context)
 
 
 def on_cpu(value: Any) -> Any:

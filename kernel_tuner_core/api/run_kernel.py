@@ -62,16 +62,16 @@ class BuiltKernel:
         """Copies of all the arguments after one launch."""
         bench = self._stager.bench
         try:
-            staged = self._stager.stage(self._configuration, kernel_options.arguments_from(arguments))
-            staged.launch_afresh()
-            changed_buffers(bench, staged)
-            outputs = {position: bench.device.read(buffer) for position, buffer in staged.buffers.items()}
+            with bench.holding_briefly():
+                staged = self._stager.stage(self._configuration, kernel_options.arguments_from(arguments))
+                staged.launch_afresh()
+                changed_buffers(bench, staged)
+                outputs = {position: bench.device.read(buffer) for position, buffer in staged.buffers.items()}
         except VariantError as error:
             if isinstance(error, DeviceLostError):
                 bench.close()
             failed = f"{self._name} failed ({error.status}) with {settings_text(self._configuration)}"
             raise TuningError(f"{failed}:\n{error}") from None
-        bench.release_data()
         return [outputs.get(position, value) for position, value in enumerate(staged.arguments)]
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ can work on the application's own arrays also has `in_context(target, arguments,
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -16,22 +17,22 @@ ENTRY_POINT_GROUP = "kernel_tuner_core.backends"
 
 
 def find_backend(target: Target) -> Backend:
-    backend: Backend = _module(target).backend(target)
-    return replace(backend, settings=target.settings)
+    backend: Backend = _module(target.language).backend(target)
+    return replace(backend, settings=target.settings, target=target)
 
 
 def find_context(target: Target, arguments: Mapping[str, Any], queue: Any) -> Context | None:
     """None if the arguments, given by name, hold nothing that lives on this backend's device."""
-    in_context = getattr(_module(target), "in_context", None)
+    in_context = getattr(_module(target.language), "in_context", None)
     if in_context is None and queue is not None:
         raise ProblemError(f"queue does not apply to {target.language} kernels. Leave it out.")
     context: Context | None = in_context and in_context(target, arguments, queue)
     return context
 
 
-def _module(target: Target) -> Any:
+@cache
+def _module(name: str) -> Any:
     installed = entry_points(group=ENTRY_POINT_GROUP)
-    name = target.language
     if name in ("hip", "hypertuner"):
         raise ProblemError(f"Kernel Tuner's language {name!r} is not supported.")
     if name not in installed.names:

@@ -1,6 +1,6 @@
 """How a language's device and compiler are opened."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +48,8 @@ class Backend:
     """Modules that a worker must import before anything else."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables to set in a worker."""
+    target: Target | None = None
+    """What it was found for, if it can be found again for another device or on another machine."""
 
 
 @dataclass(frozen=True)
@@ -60,3 +62,5 @@ class Context:
     """Selects the same device, for a worker."""
     arguments: tuple[Any, ...]
     """With a `Resident` for each of the application's arrays."""
+    identity: Hashable = None
+    """Equal for the same context and queue."""

@@ -1,6 +1,7 @@
 """A device with the problem's data and its recent kernels on it, set up again whenever it is lost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from kernel_tuner_core.errors import ProblemError
@@ -26,7 +27,8 @@ _KEPT_VARIANTS = 32
 
 
 class Bench:
-    def __init__(self, backend: Backend, *, isolate: bool, timeout: float | None, kernels: int = 1) -> None:
+    def __init__(self, backend: Backend, *, isolate: bool, timeout: float | None, kernels: float = 1) -> None:
+        """`kernels` is how many make up a variant. With infinitely many, none is ever unloaded."""
         self.backend = backend
         self.isolated = isolate
         self.used = False
@@ -93,11 +95,15 @@ class Bench:
         while self._temporaries:
             self.device.release(self._temporaries.pop())
 
-    def release_data(self) -> None:
-        """Free every argument and reference, and keep the kernels."""
-        self.release_temporaries()
-        while self._held:
-            self.device.release(self._held.popitem()[1][1])
+    @contextmanager
+    def holding_briefly(self) -> Iterator[None]:
+        """Free the arguments and references that are first held within."""
+        before = set(self._held)
+        try:
+            yield
+        finally:
+            for key in self._held.keys() - before:
+                self.device.release(self._held.pop(key)[1])
 
     def close(self) -> None:
         """Give up the device. The next use opens a new one."""

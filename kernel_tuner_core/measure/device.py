@@ -36,6 +36,8 @@ class DeviceInfo:
     max_group_shape: Triple | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     """Versions and limits, merged into `env`."""
+    driver: str = ""
+    """The version of what turns source into this device's code. A remembered result is true of it alone."""
     notice: str = ""
     """A line for the user about how this device came to be chosen."""
 

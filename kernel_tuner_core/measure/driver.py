@@ -88,9 +88,15 @@ class WorksInPlace(Protocol):
     def settle(self) -> None:
         """Wait for the work that the application has queued."""
 
-    def bind(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object]:
-        """A function that queues this launch on the application's queue, as cheaply as can be.
 
-        `arguments` are an example, with a `Resident` for each array and scalars in their declared types. The
-        function takes the application's own arrays, of the same shapes and types, and any kind of number.
+@runtime_checkable
+class Binds(Protocol):
+    """A driver that can launch on the application's arrays without copying them."""
+
+    def bind(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object] | None:
+        """A function that makes this launch as the application would, as cheaply as can be.
+
+        `arguments` are an example, with a `Resident` or a NumPy array for each array and scalars in their
+        declared types. The function takes the application's own arrays, of the same shapes and types, and any
+        kind of number. None if the arrays have to be copied after all.
         """

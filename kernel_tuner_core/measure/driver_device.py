@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kernel_tuner_core.measure.arguments import Resident
 from kernel_tuner_core.measure.comparison import Mismatch, Tolerance, compare
 from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, Inspection, Launch, Loaded
-from kernel_tuner_core.measure.driver import Driver, Kernel, Region, WorksInPlace, WorksOnDevice
+from kernel_tuner_core.measure.driver import Binds, Driver, Kernel, Region, WorksInPlace, WorksOnDevice
 from kernel_tuner_core.measure.guarded import (
     BorrowedArray,
     GuardedArray,
@@ -119,12 +119,14 @@ class DriverDevice:
             total, times, [a.host if isinstance(a, Copying) and not a.upload else None for a in actions]
         )
 
-    def bind(self, kernel: int, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object]:
-        """As `WorksInPlace.bind`. This and the next two are for a device on the application's context."""
-        return cast(WorksInPlace, self._driver).bind(self._kernels[kernel], launch, arguments)
+    def bind(self, kernel: int, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object] | None:
+        driver = self._driver
+        return driver.bind(self._kernels[kernel], launch, arguments) if isinstance(driver, Binds) else None
 
     def settle(self) -> None:
-        cast(WorksInPlace, self._driver).settle()
+        """Wait for the work that the application has queued, if this device is on its context."""
+        if isinstance(self._driver, WorksInPlace):
+            self._driver.settle()
 
     def snapshot(self, array: Resident) -> NDArray[Any]:
         self.settle()

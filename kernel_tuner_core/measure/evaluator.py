@@ -1,10 +1,11 @@
 """What happens to one configuration, on every backend: build, load, launch, verify, time."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median
-from typing import Any, Self
+from typing import Self
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure import observation
@@ -117,11 +118,20 @@ class Evaluator:
                 self._verifier.warn_of_idle_check()
         return Verified(staged, staged.spoiled(changed), warm_up)
 
-    def change_data(self, arguments: Sequence[Any]) -> None:
-        """Go on with other arguments of the same shapes. The answer must be one that follows from them."""
-        self._bench.release_data()
-        self.stager.problem = replace(self.stager.problem, arguments=tuple(arguments))
+    @contextmanager
+    def on_other_data(self, problem: Problem) -> Iterator[None]:
+        """Verify on other arguments for a while. The answer must be one that follows from them."""
+        usual = self.stager.problem, self._answers, self._verifier
+        self.stager.use(problem)
         self._answers = Answers(self.stager)
+        # An application's outputs may well hold the right values from its last call.
+        self._verifier = Verifier(problem.check, self._bench, (), warns=False)
+        try:
+            with self._bench.holding_briefly():
+                yield
+        finally:
+            problem, self._answers, self._verifier = usual
+            self.stager.use(problem)
 
     def launch(self, variant: Verified, repeat: int, restore: Sequence[Buffer]) -> list[float]:
         return variant.staged.launch(repeat, restore, self.method.flush_cache)

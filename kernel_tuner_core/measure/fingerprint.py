@@ -46,11 +46,11 @@ def code_of(problem: Problem, example: Configuration) -> dict[str, Any]:
         "the source": sources,
         **{label: sorted(digests) for label, digests in sorted(headers.items())},
         "the compiler options": options,
-        **({"the launcher": _source_of(problem.launcher)} if problem.launcher else {}),
+        **({"the launcher": source_of(problem.launcher)} if problem.launcher else {}),
     }
 
 
-def _source_of(function: Callable[..., Any]) -> str:
+def source_of(function: Callable[..., Any]) -> str:
     try:
         return inspect.getsource(function)
     except (OSError, TypeError):  # It was typed at a prompt, or is no plain function.

@@ -42,6 +42,8 @@ class Source:
 
     @classmethod
     def of(cls, given: Any) -> "Source":
+        if isinstance(given, Source):
+            return given
         main, *others = given if isinstance(given, list | tuple) and given else [given]
         if not all(_names_file(other) for other in others):
             raise ProblemError("In a list of sources, each item after the first must name a file.")

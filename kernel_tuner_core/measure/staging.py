@@ -29,10 +29,9 @@ class Stager:
     def __init__(
         self, problem: Problem, parameters: Collection[str], *, isolate: bool, timeout: float | None
     ) -> None:
-        self.problem = problem
         backend = problem.backend
-        outside = selectors([problem.arguments, problem.check.answer], parameters)
-        self._specialisers = [Specialiser(kernel, backend, outside) for kernel in problem.kernels]
+        self._parameters = parameters
+        self.use(problem)
         self._ahead: dict[int, tuple[Configuration, list[Specialised]]] = {}
         self._warned_of_size = False
         self.bench = Bench(backend, isolate=isolate, timeout=timeout, kernels=len(problem.kernels))
@@ -41,6 +40,12 @@ class Stager:
         except BaseException:
             self.bench.close()
             raise
+
+    def use(self, problem: Problem) -> None:
+        """Go on with other arguments and sizes, on the same device and with the same builds."""
+        self.problem = problem
+        outside = selectors([problem.arguments, problem.check.answer], self._parameters)
+        self._specialisers = [Specialiser(kernel, problem.backend, outside) for kernel in problem.kernels]
 
     def build_ahead(self, configurations: Sequence[Configuration]) -> float:
         """Start the builds, and give the milliseconds spent waiting for them."""

@@ -40,10 +40,12 @@ def changed_buffers(bench: Bench, staged: Staged) -> list[Buffer]:
 
 
 class Verifier:
-    def __init__(self, check: Check, bench: Bench, observers: Sequence[OutputObserver]) -> None:
+    def __init__(
+        self, check: Check, bench: Bench, observers: Sequence[OutputObserver], *, warns: bool = True
+    ) -> None:
         self._check, self._bench, self._observers = check, bench, observers
         self._by_tolerance = check.comparator is None and not observers
-        self._probed = self._warned = False
+        self._probed = self._warned = not warns
 
     def verify(self, staged: Staged, answer: Answer | None, changed: Sequence[Buffer]) -> None:
         """Raises `VariantError` if the outputs are wrong."""

@@ -70,7 +70,7 @@ def adopt_context(
         device=_index(device.platform.get_devices(), device),
     )
     own = replace(backend(same), open_device=lambda: DriverDevice(ApplicationDriver(queue)))
-    return Context(own, same, tuple(residents.get(name, value) for name, value in arguments.items()))
+    return Context(own, same, tuple(residents.get(name, value) for name, value in arguments.items()), queue)
 
 
 def _index(devices: list[Any], device: Any) -> int:
