@@ -1,0 +1,44 @@
+"""
+An auto-tuner for KernelAbstractions kernels and plain Julia functions. See [`tune_kernel`](@ref).
+
+The search runs in a Python core, which this package starts when it is first needed.
+"""
+module KernelTuner
+
+using Serialization: deserialize, serialize
+
+export Stop, Tunable, detect_julia_gpu_backends, run_kernel, tune_kernel
+public CallbackError, ProblemError, TuningError
+
+include("wire/Wire.jl")
+using .Wire: BufferId, Bytes, Content, HostValue, Link, Tensor, content, tagged
+
+include("errors.jl")
+
+# Julia as a device: what runs and checks kernels, whoever asks.
+include("device/platform.jl")
+include("device/buffers.jl")
+include("device/comparison.jl")
+include("device/source.jl")
+include("device/signature.jl")
+include("device/binding.jl")
+include("device/launch.jl")
+include("device/device.jl")
+include("device/worker.jl")
+
+# Julia as the caller: what turns a call into a request, and serves the core until it answers.
+include("host/stop.jl")
+include("host/record.jl")
+include("host/parameters.jl")
+include("host/text.jl")
+include("host/run.jl")
+include("host/arguments.jl")
+include("host/options.jl")
+include("host/fingerprint.jl")
+include("host/core.jl")
+include("host/request.jl")
+include("host/calls.jl")
+
+include("precompile.jl")
+
+end

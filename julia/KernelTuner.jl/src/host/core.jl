@@ -1,0 +1,138 @@
+# The Python core: found, started once, and spoken to until a request is answered.
+
+mutable struct CoreProcess
+    const process::Base.Process
+    const command::Cmd
+    link::Union{Nothing,Link}
+end
+
+const CORE = Ref{Union{Nothing,CoreProcess}}(nothing)
+const CORE_LOCK = ReentrantLock()
+const PATIENCE_SECONDS = 5.0
+
+"The repository that this package lies in, if it does."
+function checkout()
+    root = dirname(dirname(pkgdir(KernelTuner)::String))
+    return isfile(joinpath(root, "pyproject.toml")) ? root : nothing
+end
+
+function how_to_install()
+    package = checkout() === nothing ? "kernel-tuner-bridge" : Base.shell_escape(checkout())
+    return "Install it with: python3 -m pip install $package\nTo use another Python, set KTUNE_PYTHON to its path."
+end
+
+function core_command()
+    python = get(ENV, "KTUNE_PYTHON", "")
+    if isempty(python) && checkout() !== nothing
+        own = joinpath(checkout(), ".venv", "bin", "python")
+        isfile(own) && (python = own)
+    end
+    script = isempty(python) ? Sys.which("ktune-bridge") : nothing
+    script === nothing || return `$script --child`
+    return `$(isempty(python) ? "python3" : python) -P -m kernel_tuner_bridge --child`
+end
+
+"Returns at once, so that Python starts while Julia compiles."
+function start_core()
+    core = CORE[]
+    core !== nothing && process_running(core.process) && return core
+    core === nothing || stop_core(core)
+    command = core_command()
+    process = try
+        # Detached, so that Ctrl-C reaches Julia alone. The core ends when its input closes, however Julia ends.
+        open(detach(command), "r+")
+    catch error
+        error isa Base.IOError || rethrow()
+        throw(TuningError("The tuner's Python core cannot be started: $(error.msg). $(how_to_install())"))
+    end
+    return CORE[] = CoreProcess(process, command, nothing)
+end
+
+function link_to(core::CoreProcess)
+    core.link === nothing || return core.link
+    file = readline(core.process)
+    if !isfile(file)
+        stop_core(core)
+        throw(TuningError("The tuner's Python core did not start with $(core.command). $(how_to_install())"))
+    end
+    return core.link = Wire.connect(file)
+end
+
+function stop_core(core::CoreProcess)
+    CORE[] === core && (CORE[] = nothing)
+    core.link === nothing || close(core.link)
+    close(core.process.in)
+    timedwait(() -> process_exited(core.process), PATIENCE_SECONDS; pollint=0.01) === :ok || kill(core.process, Base.SIGKILL)
+    close(core.process.out)
+    return nothing
+end
+
+"Send a request, and serve the core until it answers."
+function converse(core::CoreProcess, run::Run, type::String, fields::Content)
+    # A script would otherwise exit on the spot, and the core would blame the variant in flight.
+    isinteractive() || Base.exit_on_sigint(false)
+    try
+        link = link_to(core)
+        return outcome(run, serve_until(link, run, Wire.send(link, type, fields)))
+    catch error
+        error isa InterruptException && interrupt(core)
+        error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
+        stop_core(core)
+        error isa Wire.Disconnected || rethrow()
+        process = core.process
+        cause = process.termsignal > 0 ? "was killed by signal $(process.termsignal)" : "ended with status $(process.exitcode)"
+        throw(TuningError("The tuner's Python core $cause. The next call starts a new one; with `cache`, it resumes."))
+    finally
+        isinteractive() || Base.exit_on_sigint(true)
+    end
+end
+
+function serve_until(link::Link, run::Run, request::Int)
+    while true
+        message = Wire.receive(link)
+        message.reply_to == request && return message
+        if !pass_on(message)
+            type, fields = reply_from(() -> handle(run, message.type, message.content))
+            type == "error" && fields["kind"] == "interrupt" && throw(InterruptException())
+            Wire.send(link, type, fields, message.id)
+        end
+    end
+end
+
+"Show what the core has printed or warned of. False if the message is something else."
+function pass_on(message::Wire.Message)
+    if message.type == "output"
+        stream = message.content["stream"] == "stderr" ? stderr : stdout
+        print(stream, message.content["text"]::String)
+        flush(stream)
+    elseif message.type == "warning"
+        @warn message.content["text"]::String _module = nothing _file = nothing
+    else
+        return false
+    end
+    return true
+end
+
+function outcome(run::Run, reply::Wire.Message)
+    reply.type == "result" && return reply.content
+    throw(something(run.failure, exception_from(reply.content)))
+end
+
+"Let the core close its cache and print the best so far. It is then replaced, wherever Ctrl-C caught it."
+function interrupt(core::CoreProcess)
+    kill(core.process, Base.SIGINT)
+    link = core.link
+    if link !== nothing
+        deadline = Timer(_ -> close(link), PATIENCE_SECONDS)
+        try
+            while (message = Wire.receive(link)).reply_to === nothing
+                pass_on(message)
+            end
+        catch error
+            error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
+        finally
+            close(deadline)
+        end
+    end
+    return stop_core(core)
+end

@@ -1,0 +1,57 @@
+"""Julia kernels. KernelTuner.jl is the device, reached through juliacall or in a `julia` process."""
+
+import sys
+from collections.abc import Mapping
+from contextlib import closing
+from functools import partial
+from importlib.metadata import entry_points
+from typing import Any
+
+from kernel_tuner_core.backends.julia.installation import Installation, find_julia
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.device import Device, DeviceInfo
+
+# The bridge registers both routes here, since the core never imports it.
+HOSTS_GROUP = "kernel_tuner_core.hosts"
+
+
+def backend(target: Target) -> Backend:
+    target.accept("Julia", "julia_project", "julia_threads")
+    if target.platform:
+        raise ProblemError("platform does not apply to Julia kernels. Name the device in compiler_options.")
+    julia = find_julia(target.settings.get("julia_project"), target.settings.get("julia_threads"))
+    settings = {"options": target.compiler_options, "device": target.device, "setup": None}
+    return Backend(
+        "Julia",
+        partial(_open, julia, settings),
+        macros=False,
+        default_group_size=(1, 1, 1),
+        first_imports=("juliacall",) if julia.embeddable else (),
+        environment=_embedding(julia) if julia.embeddable else {},
+    )
+
+
+def devices() -> list[DeviceInfo]:
+    """The default device, which is a working GPU if Julia has one."""
+    with closing(backend(Target()).open_device()) as device:
+        return [device.describe()]
+
+
+def _embedding(julia: Installation) -> dict[str, str]:
+    settings = {
+        "EXE": julia.executable,
+        "PROJECT": julia.project,
+        "THREADS": julia.threads,
+        "STARTUP_FILE": "no",
+        # Threads and stack overflows need Julia's own signal handlers.
+        "HANDLE_SIGNALS": "yes",
+    }
+    return {f"PYTHON_JULIACALL_{name}": value for name, value in settings.items() if value is not None}
+
+
+def _open(julia: Installation, settings: Mapping[str, Any]) -> Device:
+    # A worker has imported juliacall first. Importing it this late can fail on a library that Python has loaded.
+    route = "juliacall" if julia.embeddable and "juliacall" in sys.modules else "julia"
+    device: Device = entry_points(group=HOSTS_GROUP)[route].load().open_device(julia, settings)
+    return device
