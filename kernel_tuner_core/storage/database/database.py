@@ -1,7 +1,6 @@
 """Results that outlive a run, so that an application is tuned once for each device and size."""
 
 import heapq
-import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kernel_tuner_core.cache_folder import cache_folder
 from kernel_tuner_core.errors import ProblemError, TuningWarning
 from kernel_tuner_core.search.strategy import Prior
 from kernel_tuner_core.storage.database.entry import Entry
@@ -27,7 +27,7 @@ class Database:
     """
 
     def __init__(self, path: FilePath | None = None) -> None:
-        self.path = (_default_path() if path is None else Path(path)).expanduser().absolute()
+        self.path = (cache_folder() / "tuning.sqlite" if path is None else Path(path)).expanduser().absolute()
         self._file = TomlFile(self.path) if is_toml(self.path) else SqliteFile(self.path)
         self._unsaved: dict[Key, Entry] = {}
         self._has_warned = False
@@ -112,12 +112,6 @@ class Database:
                     TuningWarning,
                     stacklevel=4,
                 )
-
-
-def _default_path() -> Path:
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("KTUNE_CACHE_DIR") or user_cache_path("kernel-tuner-bridge")) / "tuning.sqlite"
 
 
 def _listing_order(entry: Entry) -> tuple[Any, ...]:
