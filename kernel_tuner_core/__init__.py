@@ -23,6 +23,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "Kernel": "api.definition",
+    "Problem": "api.definition",
+    "Run": "measure.run",
+    "Result": "report.result",
+    "tune": "api.tune",
+    "autotune": "api.autotuning.wrapper",
+    "Database": "storage.database",
+    "tune_flags": "api.flags",
+    "write_report": "report.page",
     "tune_kernel": "api.tune_kernel",
     "run_kernel": "api.run_kernel",
     "tune_kernel_T1": "api.t1",

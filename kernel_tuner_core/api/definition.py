@@ -59,3 +59,9 @@ class Problem:
     """The application's own queue or stream."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What only some backends take, under `tune_kernel`'s names, such as `compiler` or `cmem_args`."""
+
+    def run(self, configuration: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]:
+        """Launch one configuration, unchecked, and give copies of the arguments afterwards, by name."""
+        from kernel_tuner_core.api.tune import run
+
+        return run(self, configuration, timeout)

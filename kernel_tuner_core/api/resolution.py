@@ -33,7 +33,7 @@ class Resolved:
     """Set if the backend works on the application's context, and so only in this process."""
 
     def detached(self, device: Device, *, isolate: bool) -> Problem:
-        """With copies of the arrays as they are now, read through `device`. `isolate` fits it for a worker."""
+        """With copies of the arrays as they are now, read through `device`. `isolate` suits a worker."""
 
         def copied(value: Any) -> Any:
             if isinstance(value, Resident):

@@ -9,7 +9,7 @@ from kernel_tuner_core.api import kernel_options
 from kernel_tuner_core.api.measuring_options import check_limits
 from kernel_tuner_core.errors import TuningError
 from kernel_tuner_core.measure.backend import Backend
-from kernel_tuner_core.measure.device import DeviceLostError, VariantError
+from kernel_tuner_core.measure.device import VariantError
 from kernel_tuner_core.measure.problem import Problem
 from kernel_tuner_core.measure.staging import Stager
 from kernel_tuner_core.measure.verification import changed_buffers
@@ -52,7 +52,6 @@ class BuiltKernel:
             defines=defines,
         )
         backend = kernel_options.backend_from(lang, kernel, params, device, platform, **settings)
-        self._name = kernel_name
         self._stager = Stager(
             Problem(backend, (kernel,), tuple(arguments)), params, isolate=isolate, timeout=timeout
         )
@@ -60,22 +59,29 @@ class BuiltKernel:
 
     def run(self, arguments: Sequence[Any]) -> list[Any]:
         """Copies of all the arguments after one launch."""
-        bench = self._stager.bench
-        try:
-            with bench.holding_briefly():
-                staged = self._stager.stage(self._configuration, kernel_options.arguments_from(arguments))
-                staged.launch_afresh()
-                changed_buffers(bench, staged)
-                outputs = {position: bench.device.read(buffer) for position, buffer in staged.buffers.items()}
-        except VariantError as error:
-            if isinstance(error, DeviceLostError):
-                bench.close()
-            failed = f"{self._name} failed ({error.status}) with {settings_text(self._configuration)}"
-            raise TuningError(f"{failed}:\n{error}") from None
-        return [outputs.get(position, value) for position, value in enumerate(staged.arguments)]
+        return run_once(self._stager, self._configuration, kernel_options.arguments_from(arguments))
 
     def close(self) -> None:
         self._stager.close()
+
+
+def run_once(
+    stager: Stager, configuration: Mapping[str, Any], arguments: Sequence[Any] | None = None
+) -> list[Any]:
+    bench = stager.bench
+    try:
+        with bench.holding_briefly():
+            staged = stager.stage(configuration, arguments)
+            staged.launch_afresh()
+            changed_buffers(bench, staged)
+            outputs = {position: bench.device.read(buffer) for position, buffer in staged.buffers.items()}
+    except VariantError as error:
+        raise launch_failure(stager.problem.name, configuration, error) from None
+    return [outputs.get(position, value) for position, value in enumerate(staged.arguments)]
+
+
+def launch_failure(name: str, configuration: Mapping[str, Any], error: VariantError) -> TuningError:
+    return TuningError(f"{name} failed ({error.status}) with {settings_text(configuration)}:\n{error}")
 
 
 def run_kernel(

@@ -101,6 +101,10 @@ class Bench:
         before = set(self._held)
         try:
             yield
+        except (DeviceLostError, KeyboardInterrupt):
+            # It could not answer a request to free them.
+            self.close()
+            raise
         finally:
             for key in self._held.keys() - before:
                 self.device.release(self._held.pop(key)[1])

@@ -1,7 +1,11 @@
-"""What must stay the same for stored results to remain true. Each label ends the sentence "... changed"."""
+"""What must stay the same for stored results to remain true. Each label ends the sentence "... changed".
+
+Users' caches and databases hold digests of these parts, so their spelling is a stored format.
+"""
 
 import hashlib
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kernel_tuner_core.measure.arguments import HostValue, Tunable, is_array
+from kernel_tuner_core.measure.geometry import Geometry
 from kernel_tuner_core.measure.problem import Problem, ReferenceRun
 from kernel_tuner_core.measure.specialisation import Specialiser
 from kernel_tuner_core.measure.staging import Configuration
@@ -16,16 +21,17 @@ from kernel_tuner_core.measure.staging import Configuration
 
 def fingerprint(problem: Problem, example: Configuration, *, flush_cache: bool) -> dict[str, str]:
     """Functions cannot be compared between runs, so each stands in by what it gives for `example`."""
-    kernels, check = problem.kernels, problem.check
+    check = problem.check
+    tolerances = [(tolerance.atol, tolerance.rtol, tolerance.count) for tolerance in check.tolerances]
     parts = {
         **code_of(problem, example),
         **{name: _outline(value) for name, value in problem.backend.settings.items()},
-        "the launch geometry": [kernel.geometry for kernel in kernels],
+        "the launch geometry": [sizes_of(kernel.geometry) for kernel in problem.kernels],
         "the arguments' shapes and types": _outline(problem.arguments),
-        "the verification": [_outline(check.answer), check.tolerances, check.comparator is not None],
+        "the verification": [_outline(check.answer), tolerances, check.comparator is not None],
         "flush_cache": flush_cache,
     }
-    return {label: hashlib.sha256(repr(part).encode()).hexdigest()[:16] for label, part in parts.items()}
+    return {label: hashlib.sha256(spelt(part).encode()).hexdigest()[:16] for label, part in parts.items()}
 
 
 def code_of(problem: Problem, example: Configuration) -> dict[str, Any]:
@@ -34,20 +40,30 @@ def code_of(problem: Problem, example: Configuration) -> dict[str, Any]:
     headers: dict[str, set[str]] = {}
     options = []
     for kernel in problem.kernels:
-        sources += [kernel.source.text(example), *(text for _, text in kernel.source.files)]
+        source = kernel.source
+        sources += [source.text(example), *(text for _, text in source.files)]
+        # A lambda's text is the whole statement around it, most of which has no bearing on the kernel.
+        if inspect.isfunction(source.main) and source.main.__name__ != "<lambda>":
+            sources.append(source_of(source.main))
         for path, digest in Specialiser(kernel, problem.backend).headers(example).digests:
             # By name alone, so that a project can move to another folder.
             headers.setdefault(f"the header {Path(path).name}", set()).add(digest)
         defines = kernel.defines and {
-            k: v(dict(example)) if callable(v) else v for k, v in kernel.defines.items()
+            name: value(dict(example)) if callable(value) else value for name, value in kernel.defines.items()
         }
         options.append((kernel.options, defines))
     return {
-        "the source": sources,
+        "the source": [text.replace("\r\n", "\n") for text in sources],
         **{label: sorted(digests) for label, digests in sorted(headers.items())},
         "the compiler options": options,
         **({"the launcher": source_of(problem.launcher)} if problem.launcher else {}),
     }
+
+
+def sizes_of(geometry: Geometry) -> list[list[str] | None]:
+    """The problem size first."""
+    parts = (geometry.size, *geometry.group_size, *geometry.divisors, geometry.shared_bytes)
+    return [part.text if part else None for part in parts]
 
 
 def source_of(function: Callable[..., Any]) -> str:
@@ -55,6 +71,10 @@ def source_of(function: Callable[..., Any]) -> str:
         return inspect.getsource(function)
     except (OSError, TypeError):  # It was typed at a prompt, or is no plain function.
         return getattr(function, "__qualname__", type(function).__qualname__)
+
+
+def spelt(part: Any) -> str:
+    return json.dumps(part, default=str)
 
 
 def _outline(value: Any) -> Any:

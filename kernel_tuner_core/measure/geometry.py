@@ -24,7 +24,7 @@ class Sizes:
         self._label = label
         items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         self._items = [self._item(item) for item in items]
-        self._text = [i if isinstance(i, str) else "callable" if callable(i) else str(i) for i in items]
+        self.text = [i if isinstance(i, str) else "callable" if callable(i) else str(i) for i in items]
 
     def __call__(self, configuration: Mapping[str, Any]) -> list[int]:
         sizes = []
@@ -37,9 +37,6 @@ class Sizes:
                     raise ProblemError(f"{self._label} is {size!r} for {dict(configuration)}, not a number.")
                 sizes.append(int(cast(float, size)))
         return sizes
-
-    def __repr__(self) -> str:
-        return f"({', '.join(self._text)})"
 
     def names(self, parameters: Iterable[str]) -> set[str]:
         """The parameters that these sizes may read."""
@@ -65,7 +62,7 @@ class Geometry:
     shared_bytes: Sizes | None = None
     covers_size: bool = False
     """Whether the backend's default group size divides too, which in Kernel Tuner it does not."""
-    numbers: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    numbers: Mapping[str, Any] = field(default_factory=dict)
     """The scalar arguments by name, which sizes may read beside the parameters."""
 
     def resized(self, size: Any, group_size: Any) -> "Geometry":

@@ -1,0 +1,1 @@
+"""Tuning inside an application: look up, tune on a miss, remember, launch."""

@@ -1,0 +1,85 @@
+"""Which configuration does the work for one key: a remembered one, the default, or a search's leader."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from kernel_tuner_core.api.autotuning.exploration import Exploration
+from kernel_tuner_core.api.autotuning.launching import Launcher
+from kernel_tuner_core.api.plan import Plan
+from kernel_tuner_core.api.remembering import Memory
+from kernel_tuner_core.api.resolution import Resolved
+from kernel_tuner_core.cache_folder import cache_folder
+from kernel_tuner_core.measure.evaluator import Method
+from kernel_tuner_core.report.result import Result
+from kernel_tuner_core.space import SearchSpace
+from kernel_tuner_core.storage.database import Database, Key, digest
+
+
+@dataclass(frozen=True)
+class Policy:
+    space: SearchSpace
+    default: Mapping[str, Any]
+    mode: str
+    plan: Plan
+    database: Database | None
+    share: float | None
+    isolate: bool | None
+    timeout: float | None
+    quiet: bool
+
+
+class Choice:
+    def __init__(self, key: Key, policy: Policy) -> None:
+        self._policy = policy
+        self._memory = policy.database and Memory(policy.database, key)
+        remembered = self._memory and self._memory.winner(policy.space)
+        self.configuration = remembered.configuration if remembered else policy.default
+        self.is_final = bool(remembered) or policy.mode == "never"
+        self.trials = 0
+        self.result: Result | None = None
+        self._search: Exploration | None = None
+
+    def explore(self, launcher: Launcher, resolved: Callable[[], Resolved]) -> None:
+        """Do as much of the search as this call is to do. `resolved` gives the problem on its arguments."""
+        policy = self._policy
+        if self.is_final or (self._search and policy.share and self._search.share > policy.share):
+            return
+        # The application's queued work would distort the times.
+        launcher.settle()
+        try:
+            search = self._search = self._search or self._start(launcher, resolved())
+            before, isolate = search.trials, search.is_isolated
+            if policy.mode == "online":
+                search.advance(lambda: resolved().detached(launcher.bench.device, isolate=isolate))
+            while policy.mode == "tune" and not search.result:
+                search.advance(None)
+        except BaseException:
+            self.put_aside()
+            raise
+        self.trials += search.trials - before
+        self.configuration = search.trusted
+        if search.result:
+            self.result, self.is_final, self._search = search.result, True, None
+            if self._memory and search.is_whole:
+                self._memory.keep(search.result)
+                search.discard_notes()
+
+    def put_aside(self) -> None:
+        search, self._search = self._search, None
+        if search:
+            search.close()
+
+    def _start(self, launcher: Launcher, resolved: Resolved) -> Exploration:
+        policy, memory = self._policy, self._memory
+        isolate = resolved.context is None if policy.isolate is None else policy.isolate
+        name = memory and digest([str(memory.database.path), *memory.key])
+        return Exploration(
+            resolved.detached(launcher.bench.device, isolate=isolate),
+            policy.space,
+            Method(timeout=policy.timeout, isolate=isolate),
+            replace(policy.plan, priors=memory.priors() if memory else ()),
+            policy.default,
+            notes=cache_folder() / "unfinished" / f"{name}.json" if name else None,
+            quiet=policy.quiet,
+        )

@@ -1,0 +1,85 @@
+"""The application's real work: a trusted configuration, launched on its own arrays."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+from kernel_tuner_core.api.resolution import on_cpu
+from kernel_tuner_core.api.run_kernel import launch_failure
+from kernel_tuner_core.measure.arguments import Tunable, selected, selectors
+from kernel_tuner_core.measure.backend import Backend
+from kernel_tuner_core.measure.bench import Bench
+from kernel_tuner_core.measure.build_cache import BuildCache
+from kernel_tuner_core.measure.device import Launch, Loaded, VariantError
+from kernel_tuner_core.measure.driver_device import DriverDevice
+from kernel_tuner_core.measure.geometry import check_limits
+from kernel_tuner_core.measure.problem import Kernel, Problem
+from kernel_tuner_core.measure.signature import fitted
+from kernel_tuner_core.measure.specialisation import Specialiser
+from kernel_tuner_core.measure.variant import Binary, Compiler, Variant
+
+Bound = Callable[..., object]
+
+
+class Launcher:
+    """One device in this process. What it builds is known to be good, and so needs no worker."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.bench = Bench(backend, isolate=False, timeout=None, kernels=math.inf)
+        self._binaries: dict[Variant, Binary] = {}
+
+    def bind(self, problem: Problem, configuration: Mapping[str, Any]) -> Bound:
+        """A function that launches this configuration on any arguments like the problem's."""
+        (kernel,), bench = problem.kernels, self.bench
+        arguments = [selected(argument, configuration) for argument in problem.arguments]
+        try:
+            specialise = Specialiser(kernel, bench.backend, selectors(problem.arguments, configuration))
+            variant, launch = specialise(configuration)
+            check_limits(launch, bench.info)
+            loaded = bench.load(variant, self._binary(variant))
+        except VariantError as error:
+            raise launch_failure(kernel.name, configuration, error) from None
+        direct = None
+        if isinstance(bench.device, DriverDevice):
+            direct = bench.device.bind(loaded.id, launch, fitted(kernel.name, arguments, loaded.slots))
+        bound = direct or partial(self._through_copies, kernel, configuration, loaded, launch)
+        if any(isinstance(argument, Tunable) for argument in problem.arguments):
+            return lambda *given: bound(*(selected(value, configuration) for value in given))
+        return bound
+
+    def settle(self) -> None:
+        if isinstance(self.bench.device, DriverDevice):
+            self.bench.device.settle()
+
+    def close(self) -> None:
+        self.bench.close()
+
+    @cached_property
+    def _compiler(self) -> Compiler | None:
+        opener = self.bench.backend.open_compiler
+        return opener(self.bench.info) if opener else None
+
+    def _binary(self, variant: Variant) -> Binary | None:
+        if self._compiler and variant not in self._binaries:
+            cache, identity = BuildCache(), self._compiler.identity()
+            if (binary := cache.get(identity, variant)) is None:
+                cache.put(identity, variant, binary := self._compiler.build(variant))
+            self._binaries[variant] = binary
+        return self._binaries.get(variant)
+
+    def _through_copies(
+        self, kernel: Kernel, configuration: Mapping[str, Any], loaded: Loaded, launch: Launch, *given: Any
+    ) -> None:
+        bench, arguments = self.bench, [on_cpu(value) for value in given]
+        try:
+            with bench.holding_briefly():
+                buffers = bench.hold_all(arguments)
+                call = bench.call(kernel, loaded, launch, arguments, buffers)
+                bench.device.prepare(call)
+                bench.device.launch(call, 1, (), False)
+                for at, inspection in zip(buffers, bench.device.inspect(list(buffers.values())), strict=True):
+                    if inspection.changed:
+                        arguments[at][...] = bench.device.read(buffers[at])
+        except VariantError as error:
+            raise launch_failure(kernel.name, configuration, error) from None
