@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from kernel_tuner_core import __version__
-from kernel_tuner_core.cli import compare, convert, devices, exits, report, run, show, tune
+from kernel_tuner_core.cli import compare, convert, db, devices, exits, flags, report, run, show, tune
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -15,11 +15,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(tune.tune)
+app.command()(flags.flags)
 app.command(context_settings={"allow_interspersed_args": False})(run.run)
 app.command()(show.show)
 app.command()(report.report)
 app.command()(convert.convert)
 app.command()(compare.compare)
+app.add_typer(db.app, name="db")
 app.command()(devices.devices)
 
 
@@ -46,8 +48,9 @@ def _ktune(
       ktune flags settings.json                  tune a program's compiler flags
       ktune report cache.json                    see why the winner won
     """
-    if context.invoked_subcommand != "run":  # In a script, the line that a warning points at is of use.
+    if context.invoked_subcommand != "run":  # A script runs as it would under Python.
         exits.plain_warnings()
+        exits.print_any_text()
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """How a command ends: an error is its message and an exit status, never a traceback."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -47,6 +48,12 @@ def plain_warnings() -> None:
         return usual(message, category, filename, lineno, line)
 
     warnings.formatwarning = formatted
+
+
+def print_any_text() -> None:
+    """A name that the terminal cannot encode is escaped, and does not end the command."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _leave(message: str, status: int) -> NoReturn:

@@ -3,9 +3,8 @@
 import sys
 from collections.abc import Sequence
 
-from rich import box
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
 
 from kernel_tuner_core.report import summary
 from kernel_tuner_core.report.result import Result
@@ -13,14 +12,13 @@ from kernel_tuner_core.report.wording import headline, printable, settings_text
 
 _MOST_VALUES = 4
 _MOST_CAUSES = 5
-_UNBOUNDED = 1_000_000
 
 
 def print_result(result: Result, top: int) -> None:
     console = Console(file=sys.stdout, markup=False, emoji=False, highlight=False, soft_wrap=True)
     console.print(printable(summary.title(result)), style="bold")
     if result.front:
-        _print_table(console, *summary.leader_rows(result, top, _MOST_VALUES))
+        print_table(console, summary.leader_rows(result, top, summary.measured(result, _MOST_VALUES)))
         parameters = summary.varied(result)
         if fixed := {
             name: value for name, value in result.best.configuration.items() if name not in parameters
@@ -37,12 +35,39 @@ def print_result(result: Result, top: int) -> None:
         console.print(f"{sum(map(len, rest)):>7} with {len(rest)} other causes")
 
 
-def _print_table(console: Console, headings: Sequence[str], *rows: Sequence[str]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for at, heading in enumerate(headings):
-        table.add_column(heading, justify="right" if at else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*row, style="bold" if row[0] == "best" else None)
-    if not console.is_terminal:
-        console.width = _UNBOUNDED  # A pipe gets each row on one line.
-    console.print(table, soft_wrap=False)
+def print_table(console: Console, rows: Sequence[Sequence[str]]) -> None:
+    """No cell is folded: a pipe gets long lines, and a narrow terminal the table on its side."""
+    if not console.is_terminal or _width(rows) <= console.width:
+        lines = _aligned(rows)
+        lines.insert(1, "-" * _width(rows))
+        for at, line in enumerate(lines):
+            console.print(line, style="bold" if at == 2 and rows[1][0] == "best" else None)
+        return
+    headings, *leaders = rows
+    numbered = [[label or str(place), *cells] for place, (label, *cells) in enumerate(leaders, 1)]
+    blocks = [[headings, numbered[0]]]
+    for row in numbered[1:]:
+        if _width(list(zip(*blocks[-1], row, strict=True))) > console.width:
+            blocks.append([headings])
+        blocks[-1].append(row)
+    for block in blocks:
+        first, *rest = _aligned(list(zip(*block, strict=True)))
+        console.print(first, style="bold")
+        console.print("\n".join(rest))
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first column to the left, and the others to the right."""
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            " " * (width - cell_len(cell)) + cell if at else set_cell_size(cell, width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in cells
+    ]
+
+
+def _width(rows: Sequence[Sequence[str]]) -> int:
+    return cell_len(_aligned(rows)[0])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from html import escape
 
 from kernel_tuner_core.report.result import Result
-from kernel_tuner_core.report.summary import closing_lines, gain_lines, leader_rows, leaders, title
+from kernel_tuner_core.report.summary import closing_lines, gain_lines, leader_rows, leaders, measured, title
 from kernel_tuner_core.report.wording import printable
 
 _MOST_ROWS = 20
@@ -12,7 +12,7 @@ _MOST_ROWS = 20
 
 def notebook_html(result: Result) -> str:
     listed = len(leaders(result))
-    headings, *leading = leader_rows(result, min(listed, _MOST_ROWS), most_values=6)
+    headings, *leading = leader_rows(result, min(listed, _MOST_ROWS), measured(result, 6))
     rows = [
         f'<tr style="font-weight:{"bold" if row[0] == "best" else "normal"}">{_tagged("td", row)}</tr>'
         for row in leading

@@ -56,8 +56,8 @@ def varied(result: Result) -> list[str]:
     return names or list(first)
 
 
-def measured(result: Result) -> list[str]:
-    """The objectives, then the winner's other numbers, unless they are the same for all."""
+def measured(result: Result, most: int | None = None) -> list[str]:
+    """All objectives, then the winner's other numbers up to `most`, unless they are the same for all."""
     values = result.best.outcome.values if result.front else {}
     passed = [tried.outcome.values for tried in result.trials if tried.outcome.correct]
     numbers = [
@@ -66,7 +66,8 @@ def measured(result: Result) -> list[str]:
         if isinstance(value, Real) and (name == "time" or any(other.get(name) != value for other in passed))
     ]
     numbers.sort(key=lambda name: name != "time")
-    return list(dict.fromkeys([*(objective.name for objective in result.objectives), *numbers]))
+    names = list(dict.fromkeys([*(objective.name for objective in result.objectives), *numbers]))
+    return names if most is None else names[: max(most, len(result.objectives))]
 
 
 def final_time(result: Result, tried: Tried) -> float | None:
@@ -77,9 +78,9 @@ def final_time(result: Result, tried: Tried) -> float | None:
     return median(samples)
 
 
-def leader_rows(result: Result, count: int, most_values: int) -> list[list[str]]:
+def leader_rows(result: Result, count: int, values: Sequence[str]) -> list[list[str]]:
     """A row of headings, then up to `count` leaders."""
-    parameters, values = varied(result), measured(result)[: max(most_values, len(result.objectives))]
+    parameters = varied(result)
     raced = final_time(result, result.best) is not None
     rows = [["", *parameters, *values, *(["in the finals"] if raced else [])]]
     for label, tried in leaders(result, count)[:count]:

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Column, Table
-from rich.text import Text
+from rich.table import Column
 
+from kernel_tuner_core.report.listing import print_table
 from kernel_tuner_core.report.progress import trial_line
 from kernel_tuner_core.report.result import Result
-from kernel_tuner_core.report.summary import closing_lines, leaders
-from kernel_tuner_core.report.wording import cause, printable, settings_text, value_text, values_text
+from kernel_tuner_core.report.summary import closing_lines, leader_rows, leaders
+from kernel_tuner_core.report.wording import cause, printable, settings_text, values_text
 from kernel_tuner_core.search.outcome import Outcome
 from kernel_tuner_core.search.session import Session, Trial
 
@@ -62,22 +61,6 @@ class Terminal:
         if interrupted:
             self._console.print("Interrupted. So far:" if result else "Interrupted.")
         if result:
-            self._console.print(winners_table(result, self._shown))
+            shown = [name for name in self._shown if name in result.best.outcome.values]
+            print_table(self._console, leader_rows(result, len(leaders(result)), shown))
             self._console.print("\n".join(closing_lines(result)))
-
-
-def winners_table(result: Result, shown: Sequence[str]) -> Table:
-    rows = leaders(result)
-    # A parameter that has had one value throughout tells the reader nothing.
-    first = result.trials[0].configuration
-    varied = [name for name in first if any(t.configuration[name] != first[name] for t in result.trials)]
-    parameters = varied or list(first)
-    shown = [name for name in shown if name in result.best.outcome.values]
-    table = Table("", box=box.SIMPLE_HEAD)
-    for name in (*parameters, *shown):
-        table.add_column(Text(printable(name)), justify="right", overflow="fold")
-    for label, tried in rows:
-        settings = [printable(str(tried.configuration[name])) for name in parameters]
-        values = [value_text(name, tried.outcome.values.get(name, "")) for name in shown]
-        table.add_row(*map(Text, [label, *settings, *values]), style="bold" if label == "best" else None)
-    return table

@@ -18,7 +18,10 @@ def printable(text: str) -> str:
 
 
 def value_text(name: str, value: Any) -> str:
-    text = f"{value:.4g}" if isinstance(value, float | np.floating) else printable(str(value))
+    if isinstance(value, float | np.floating):
+        text = f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+    else:
+        text = printable(str(value))
     return f"{text} ms" if name == "time" else text
 
 

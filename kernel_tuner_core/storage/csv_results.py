@@ -16,6 +16,7 @@ from kernel_tuner_core.storage.records import ERROR_KEY, STATUSES, from_record, 
 FORMAT_VERSION = 1
 _RUN = "run:"
 _AFTER_PARAMETERS = ("status", "time")
+_ORDER = "The parameters, and nothing else, belong before the columns 'status' and 'time'."
 _DELIMITERS = ",;\t"
 _MAX_CELL = 1 << 26
 _MAX_TITLE_LINES = 20
@@ -27,7 +28,8 @@ def is_csv(path: Path) -> bool:
 
 def write_csv(recorded: Recorded, file: TextIO, delimiter: str = ",") -> None:
     records = [plain(to_record({}, outcome)) for _, outcome in recorded.trials]
-    keys = dict.fromkeys(["status", *(key for record in records for key in record)])
+    values = (name for _, outcome in recorded.trials for name in outcome.values)
+    keys = dict.fromkeys(["status", *values, *(key for record in records for key in record)])
     keys.pop(ERROR_KEY, None)
     run = {
         "device_name": recorded.device_name or None,
@@ -37,10 +39,9 @@ def write_csv(recorded: Recorded, file: TextIO, delimiter: str = ",") -> None:
         "format_version": FORMAT_VERSION,
     }
     about = {_RUN + key: to_cell(value) for key, value in run.items() if value is not None}
-    # The apostrophe keeps a name of the user's from being read as one of the format's.
-    names = [f"'{name}" if _is_marked(name) else _heading(name) for name in recorded.parameters]
+    headings = [key if key in _AFTER_PARAMETERS else _heading(key) for key in keys]
     writer = csv.writer(file, delimiter=delimiter)
-    writer.writerow([*names, *map(_heading, keys), *about])
+    writer.writerow([*map(_heading, recorded.parameters), *headings, *about])
     for (configuration, _), record in zip(recorded.trials, records, strict=True):
         settings = [to_cell(plain(configuration[name])) for name in recorded.parameters]
         cells = [to_cell(record[key]) if key in record else "" for key in keys]
@@ -61,7 +62,8 @@ def _is_marked(heading: str) -> bool:
 
 
 def _heading(name: str) -> str:
-    return f"'{name}" if name.startswith(_RUN) else to_cell(name)
+    """The apostrophe keeps a name of the user's from being read as one of the format's."""
+    return f"'{name}" if _is_marked(name) or name.lower().startswith(_RUN) else to_cell(name)
 
 
 def _delimiter(text: str, path: Path) -> str:
@@ -105,10 +107,10 @@ class _Sheet:
         self._run: dict[int, str] = {}
         for at, heading in enumerate(header.value):
             name = heading[1:] if heading.startswith("'") else heading.strip()
-            if heading.strip().startswith(_RUN):
-                self._run[at] = name.removeprefix(_RUN)
-            elif at == split or (at > split and name == heading.strip() and heading.strip()):
-                self._values[at] = name.lower() if at == split else name
+            if heading.strip().lower().startswith(_RUN):
+                self._run[at] = "_".join(name[len(_RUN) :].lower().split())
+            elif _is_marked(heading):
+                self._values[at] = name.lower()
             elif heading.strip():  # A column without a heading is the index that pandas writes.
                 (self._parameters if at < split else self._values)[at] = name
         for columns in (self._parameters, self._values):
@@ -117,6 +119,7 @@ class _Sheet:
         if not self._parameters:
             header.fail(f"there is no parameter. Their columns come before {header.value[split]!r}.")
         self._about: dict[str, str] = {}
+        self._places: dict[str, str] = {}
 
     def recorded(self, path: Path) -> Recorded:
         trials = (self._trial(row) for row in self._rows if row.value != self._header.value)
@@ -142,9 +145,13 @@ class _Sheet:
         self._note_run(cells, row)
         configuration = self._read(cells, self._parameters)
         if missing := [name for name in self._parameters.values() if name not in configuration]:
-            row.fail(f"the parameter {missing[0]!r} has no value. For empty text, write an apostrophe.")
+            row.fail(f"the parameter {missing[0]!r} has no value. {_ORDER}")
+        # Were a parameter taken for a measured value, its rows would silently replace each other.
+        if (earlier := self._places.setdefault(repr(configuration), row.place)) != row.place:
+            row.fail(f"this configuration is also on {earlier}. {_ORDER}")
         record = Node(self._read(cells, self._values), row.path, row.place)
         if "status" in record:
+            record.value["status"] = record["status"].of(str).lower()
             record["status"].choice(STATUSES)
         elif "time" not in record and ERROR_KEY not in record:
             row.fail("there is neither a status nor a time.")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from kernel_tuner_core.storage import cache_format
+from kernel_tuner_core.storage.csv_results import is_csv, recorded_from_csv
 from kernel_tuner_core.storage.documents import FilePath, read_text
 from kernel_tuner_core.storage.ktt import recorded_from_ktt
 from kernel_tuner_core.storage.recorded import Recorded
@@ -12,11 +13,13 @@ __all__ = ["Recorded", "read_results"]
 
 
 def read_results(path: FilePath) -> Recorded:
-    """Read a cache file, T4 results or KTT's JSON results, gzipped or not.
+    """Read a cache file, T4 results, KTT's JSON results or CSV, gzipped or not.
 
     A cache that was cut short gives its whole records. Any other fault raises `ProblemError`.
     """
     path = Path(path)
+    if is_csv(path):
+        return recorded_from_csv(read_text(path), path)
     root, whole = cache_format.parse(read_text(path), path)
     if "cache" in root or not whole:
         return cache_format.recorded_from_cache(root, whole)

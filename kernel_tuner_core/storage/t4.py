@@ -37,12 +37,16 @@ def recorded_from_t4(root: Node) -> Recorded:
         (_trial(result, names, unit, from_ktt) for result in results), dict.fromkeys(names, ())
     )
     objectives = dict.fromkeys(name.of(str) for result in results for name in result.get("objectives", []))
+    directions = metadata.get("higher_is_better", {}).of(dict)
     return Recorded(
         parameters,
         trials,
         root.path,
         device_name=str(metadata.get("device", "").value),
+        kernel_name=str(metadata.get("kernel_name", "").value),
+        problem_size=metadata.get("problem_size", None).value,
         objectives=tuple(objectives) or ("time",),
+        higher_is_better={name: flag for name, flag in directions.items() if isinstance(flag, bool)},
     )
 
 

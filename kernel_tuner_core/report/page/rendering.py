@@ -3,12 +3,14 @@
 import base64
 import hashlib
 import math
+from importlib.metadata import version
 from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from kernel_tuner_core import __version__
+import numpy as np
+
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
 from kernel_tuner_core.report.summary import duration_text
 from kernel_tuner_core.report.wording import printable
@@ -53,7 +55,7 @@ def write_page(template: str, path: Path, **context: Any) -> None:
     allowed = " ".join(f"'sha256-{digest}'" for digest in hashes)
     page = environment.get_template(template).render(
         **context,
-        version=__version__,
+        version=version("kernel-tuner-bridge"),
         scripts=scripts,
         policy=f"default-src 'none'; style-src 'unsafe-inline'; img-src data: blob:; script-src {allowed}",
     )
@@ -63,6 +65,7 @@ def write_page(template: str, path: Path, **context: Any) -> None:
 
 def number_text(value: Any) -> str:
     """Four significant digits, with an exponent only where a person would write one."""
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, int) and abs(value) < 10**12:
         return f"{value:,}"
     if not isinstance(value, float):

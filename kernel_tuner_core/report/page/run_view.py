@@ -18,7 +18,7 @@ from kernel_tuner_core.report.result import Result, Tried
 from kernel_tuner_core.report.wording import headline
 
 NEAR = 0.05
-_LEADERS, _MOST_LEADERS = 6, 20
+_LEADERS, _MOST_LEADERS = 6, 10
 _MOST_PANELS, _MOST_PAIRS, _MOST_PLANES = 12, 3, 6
 _NOTABLE_SHARE = 0.02
 _MOST_CAUSES, _MOST_OF_MESSAGE = 30, 6000
@@ -78,7 +78,11 @@ class RunView:
 
     @property
     def leaders(self) -> list[tuple[str, Tried]]:
-        return summary.leaders(self.result, _LEADERS)[:_MOST_LEADERS]
+        """Of a long front, a few from end to end."""
+        rows = summary.leaders(self.result, _LEADERS)
+        return [
+            rows[at] for at in np.unique(np.linspace(0, len(rows) - 1, _MOST_LEADERS).round().astype(int))
+        ]
 
     @property
     def details(self) -> dict[str, Any]:
