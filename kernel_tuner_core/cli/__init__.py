@@ -1,5 +1,6 @@
 """The `ktune` command. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -51,6 +52,10 @@ def _ktune(
     if context.invoked_subcommand != "run":  # A script runs as it would under Python.
         exits.plain_warnings()
         exits.print_any_text()
+    if context.invoked_subcommand in ("show", "report", "convert") and gc.isenabled():
+        # Records hold no cycles, and searching a large file's for some takes much of the time.
+        gc.disable()
+        context.call_on_close(gc.enable)
 
 
 def main() -> None:
