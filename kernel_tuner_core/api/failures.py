@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from kernel_tuner_core.errors import TuningError
-from kernel_tuner_core.measure.staging import Stager
+from kernel_tuner_core.measure.device import VariantError
+from kernel_tuner_core.measure.problem import Problem
+from kernel_tuner_core.measure.staging import Configuration, Stager
 from kernel_tuner_core.report.wording import cause, counts_text, headline, settings_text
 from kernel_tuner_core.search.outcome import Outcome, Status
 from kernel_tuner_core.search.session import Session, Trial
@@ -28,21 +30,29 @@ def nothing_passed(session: Session) -> TuningError:
     )
 
 
-def stop_if_unbuildable(session: Session, stager: Stager) -> None:
+def build_errors(stager: Stager, configurations: Sequence[Configuration]) -> Iterator[VariantError | None]:
+    stager.build_ahead(configurations)
+    return map(stager.build_error, configurations)
+
+
+def stop_if_unbuildable(
+    session: Session,
+    problem: Problem,
+    errors_of: Callable[[Sequence[Configuration]], Iterable[VariantError | None]],
+) -> None:
     """When the first builds fail alike, try others from all over the space before blaming the source."""
-    if stager.builds is None or len(session.history) != _SUSPICIOUS:
+    if problem.backend.open_compiler is None or len(session.history) != _SUSPICIOUS:
         return
     causes = {cause(outcome) for _, outcome in session.history}
     trial, outcome = session.history[0]
     if len(causes) > 1 or outcome.status is not Status.COMPILE:
         return
     # Code under a condition may be broken for nearly every configuration and still fine for a few.
-    sources = [kernel.source.text(trial.configuration) for kernel in stager.problem.kernels]
+    sources = [kernel.source.text(trial.configuration) for kernel in problem.kernels]
     if any(_GUARD.search(source) and _guarded(source, outcome.message) for source in sources):
         return
     probes = session.space.sample(min(_PROBES, session.space.size), 0)
-    stager.build_ahead(probes)
-    for error in map(stager.build_error, probes):
+    for error in errors_of(probes):
         if error is None:
             return
         if (

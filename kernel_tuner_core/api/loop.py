@@ -1,10 +1,9 @@
 """The one loop: ask the session, judge the trial, tell the session."""
 
 import math
-from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from kernel_tuner_core.api.failures import nothing_passed
 from kernel_tuner_core.errors import ProblemError, suggestion
@@ -36,6 +35,14 @@ class Judge(Protocol):
     def verdict(self) -> Verdict | None: ...
 
 
+@runtime_checkable
+class Concurrent(Protocol):
+    """A judge that works on its prepared trials by itself, several at a time."""
+
+    def first_judged(self, best: float) -> Trial:
+        """Wait for any trial to end. `judge` then gives its outcome at once."""
+
+
 def drive(session: Session, judge: Judge, display: Display) -> Result:
     loop = Loop(session, judge, display)
     while loop.step():
@@ -48,7 +55,8 @@ class Loop:
 
     def __init__(self, session: Session, judge: Judge, display: Display) -> None:
         self._session, self._judge, self._display = session, judge, display
-        self._waiting: deque[Trial] = deque()
+        self._concurrent = judge if isinstance(judge, Concurrent) else None
+        self._waiting: dict[int, Trial] = {}
         self._shown = 0
         display.start(judge.title, session)
 
@@ -58,11 +66,13 @@ class Loop:
         with self._ending_on_error():
             if fresh := session.ask(judge.wanted(len(self._waiting))):
                 judge.prepare(fresh)
-                self._waiting.extend(fresh)
+                self._waiting.update((trial.number, trial) for trial in fresh)
             going = bool(self._waiting) and not session.stopped
             if going:
-                trial = self._waiting.popleft()
                 best = session.objectives[0].cost(session.best[1]) if session.best else math.inf
+                oldest = next(iter(self._waiting.values()))
+                trial = self._concurrent.first_judged(best) if self._concurrent else oldest
+                del self._waiting[trial.number]
                 _check_objectives(session, session.tell(trial, judge.judge(trial, best)))
             # Asking may also have added outcomes, from the journal.
             for told in session.history[self._shown :]:
@@ -73,18 +83,24 @@ class Loop:
     def finish(self) -> Result:
         with self._ending_on_error():
             verdict = self._judge.verdict()
-        result = _result(self._session, self._judge, verdict)
+        result = self._result(verdict)
         self._display.finish(result)
         if result is None:
             raise nothing_passed(self._session)
         return result
+
+    def _result(self, verdict: Verdict | None) -> Result | None:
+        judge = self._judge
+        return result_of(
+            self._session, verdict, device=judge.device, name=judge.name, problem_size=judge.problem_size
+        )
 
     @contextmanager
     def _ending_on_error(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
-            so_far = _result(self._session, self._judge, None)
+            so_far = self._result(None)
             self._display.finish(so_far, interrupted=isinstance(error, KeyboardInterrupt))
             raise
 
@@ -98,7 +114,15 @@ def _check_objectives(session: Session, outcome: Outcome) -> None:
             )
 
 
-def _result(session: Session, judge: Judge, verdict: Verdict | None) -> Result | None:
+def result_of(
+    session: Session,
+    verdict: Verdict | None = None,
+    *,
+    device: Mapping[str, Any] | None = None,
+    name: str = "",
+    problem_size: Any = None,
+) -> Result | None:
+    """None if no variant has passed."""
     if session.best is None:
         return None
     tried = {trial.number: Tried(trial.configuration, outcome) for trial, outcome in session.history}
@@ -112,7 +136,7 @@ def _result(session: Session, judge: Judge, verdict: Verdict | None) -> Result |
         estimate=verdict.estimate,
         interval=verdict.interval,
         seconds=session.clock.elapsed(),
-        device=judge.device,
-        name=judge.name,
-        problem_size=judge.problem_size,
+        device=device or {},
+        name=name,
+        problem_size=problem_size,
     )

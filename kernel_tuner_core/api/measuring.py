@@ -1,21 +1,25 @@
-"""Tuning on a device."""
+"""Tuning on a device, or on many alike."""
 
 import math
 import warnings
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kernel_tuner_core.api.failures import stop_if_unbuildable
+from kernel_tuner_core.api.failures import build_errors, stop_if_unbuildable
 from kernel_tuner_core.api.kernel_options import BLOCK_SIZE_NAMES
 from kernel_tuner_core.api.loop import drive
+from kernel_tuner_core.api.parallel.option import workers_asked
 from kernel_tuner_core.api.plan import Plan
 from kernel_tuner_core.errors import TuningWarning
 from kernel_tuner_core.measure.device import DeviceInfo
 from kernel_tuner_core.measure.evaluator import Evaluator, Method
 from kernel_tuner_core.measure.finals import Verdict, decide
-from kernel_tuner_core.measure.fingerprint import fingerprint
+from kernel_tuner_core.measure.fingerprint import code_of, fingerprint
+from kernel_tuner_core.measure.observers import BenchmarkObserver
 from kernel_tuner_core.measure.problem import Problem
 from kernel_tuner_core.report.progress import Display
 from kernel_tuner_core.report.result import Result
@@ -34,14 +38,37 @@ def measure(
     display: Display,
     *,
     cache: Path | None = None,
-    parallel: bool | int | str | None = None,
+    parallel: bool | int | None = None,
+    observers_on: Callable[[int], Sequence[BenchmarkObserver]] | None = None,
 ) -> Result:
+    """`observers_on` takes a device's number and is called beside it. It replaces the method's observers."""
+    workers, target = workers_asked(parallel, problem.backend), problem.backend.target
+    observers = method.observers
+    observers_on = observers_on or (lambda _: observers)
     with ExitStack() as stack:
-        evaluator = stack.enter_context(Evaluator(problem, space.names, method))
-        space = _fitted(space, problem, evaluator.device)
-        journal = cache and stack.enter_context(_journal(cache, problem, space, method, evaluator.device))
-        session = stack.enter_context(plan.session(space, method, journal))
-        return drive(session, DeviceJudge(problem.name, evaluator, session, journal), display)
+
+        def begin(device: DeviceInfo) -> tuple[Session, Journal | None]:
+            fitted = _fitted(space, problem, device)
+            journal = cache and stack.enter_context(_journal(cache, problem, fitted, method, device))
+            return stack.enter_context(plan.session(fitted, method, journal)), journal
+
+        if workers == 0:
+            method = replace(method, observers=observers_on(target.device if target else 0))
+            evaluator = stack.enter_context(Evaluator(problem, space.names, method))
+            session, journal = begin(evaluator.device)
+            return drive(session, DeviceJudge(problem.name, evaluator, session, journal), display)
+
+        from kernel_tuner_core.api.parallel.job import Job
+        from kernel_tuner_core.api.parallel.judge import PoolJudge
+        from kernel_tuner_core.api.parallel.pool import open_pool
+
+        example = next(iter(space))
+        job = Job(
+            problem, space.names, method, observers_on, str(Path.cwd()), example, code_of(problem, example)
+        )
+        pool = stack.enter_context(open_pool(job, workers))
+        session, _ = begin(pool.posts[0].opened.device)
+        return drive(session, stack.enter_context(closing(PoolJudge(job, pool, session))), display)
 
 
 def _fitted(space: SearchSpace, problem: Problem, device: DeviceInfo) -> SearchSpace:
@@ -93,7 +120,8 @@ class DeviceJudge:
         return self._evaluator.evaluate(trial.configuration, best)
 
     def can_go_on(self) -> bool:
-        stop_if_unbuildable(self._session, self._evaluator.stager)
+        stager = self._evaluator.stager
+        stop_if_unbuildable(self._session, stager.problem, partial(build_errors, stager))
         if self._evaluator.broken:
             flag = "isolate=true" if self._evaluator.stager.bench.backend.first_index else "isolate=True"
             message = (

@@ -76,16 +76,17 @@ def tune_kernel(
     record. A variant that fails is recorded with `"__error__"`, and the run goes on. The caller's arrays
     never change. docs/python.md describes each argument.
     """
-    if parallel:
-        raise ProblemError("parallel is not supported. Builds already use every core.")
+    if parallel and simulation_mode:
+        raise ProblemError(
+            "simulation_mode uses no device, so parallel does not apply. Leave one of them out."
+        )
     measuring_options.check_limits(iterations, timeout)
     space = SearchSpace(tune_params, restrictions, groups=groups)
     measuring_options.check_parameter_names(space.names)
-    context = {"device": device, "platform": platform, "compiler": compiler, "lang": lang}
     method = Method(
         measuring_options.objectives_from(objective, objective_higher_is_better, objectives),
         Metrics(metrics),
-        [] if simulation_mode else measuring_options.observers_from(observers, **context),
+        (),
         iterations,
         timeout,
         isolate,
@@ -129,8 +130,17 @@ def tune_kernel(
             kernel, backend, len(values), answer, verify, atol, rtol, compare_first
         )
         problem = Problem(backend, (kernel,), values, check)
-        path = _cache_path(cache) if cache else None
-        result = measure(problem, space, method, plan, display, cache=path, parallel=parallel)
+        context = {"platform": platform, "compiler": compiler, "lang": lang}
+        result = measure(
+            problem,
+            space,
+            method,
+            plan,
+            display,
+            cache=_cache_path(cache) if cache else None,
+            parallel=parallel,
+            observers_on=lambda number: measuring_options.observers_from(observers, device=number, **context),
+        )
     return records_and_env(result, iterations=iterations, compiler_options=list(kernel.options))
 
 

@@ -8,17 +8,12 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from kernel_tuner_core.cache_folder import cache_folder
 from kernel_tuner_core.errors import ProblemError, TuningWarning
 from kernel_tuner_core.measure.variant import Binary, Variant
 
 FORMAT_VERSION = 1
 DEFAULT_MEGABYTES = 2000
-
-
-def cache_folder() -> Path:
-    from platformdirs import user_cache_path
-
-    return Path(os.environ.get("KTUNE_CACHE_DIR") or user_cache_path("kernel-tuner-bridge"))
 
 
 class BuildCache:

@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median
 
 from kernel_tuner_core.measure.confidence import beats, median_interval
 from kernel_tuner_core.measure.device import VariantError
 from kernel_tuner_core.measure.evaluator import Evaluator
+from kernel_tuner_core.measure.metrics import Metrics
 from kernel_tuner_core.measure.sampling import MARGIN, MOST
+from kernel_tuner_core.measure.staging import Configuration
 from kernel_tuner_core.search.outcome import Outcome
 from kernel_tuner_core.search.session import Session, Trial
 
@@ -35,22 +38,77 @@ class _Finalist:
     cost: Callable[[float], float]
 
 
+@dataclass(frozen=True)
+class Dropout:
+    """A finalist that failed, by its place among them."""
+
+    place: int
+    outcome: Outcome
+
+
+Raced = list[list[float]] | Dropout | None
+"""The samples of each finalist, or the one that failed, or None if there is no device to race on."""
+
+
 def decide(session: Session, evaluator: Evaluator, *, stored: bool) -> Verdict | None:
     """None if there is nothing to time again. With `stored`, an earlier run's finals count."""
-    while finalists := _finalists(session, evaluator):
+    return decide_by(partial(race, evaluator), session, evaluator.method.metrics, stored=stored)
+
+
+def decide_by(
+    racing: Callable[[Sequence[Configuration], float], Raced],
+    session: Session,
+    metrics: Metrics,
+    *,
+    stored: bool,
+    devices: int = 1,
+) -> Verdict | None:
+    """`racing` is `race` on some device. `devices` is how many shared the sweep, and so shortened it."""
+    spent = sum(outcome.spent.total for _, outcome in session.history) / 1000
+    seconds = max(_FREE_SECONDS, _SHARE_OF_RUN * spent / devices)
+    while finalists := _finalists(session, metrics, seconds):
         rounds = {len(finalist.outcome.final_samples) for finalist in finalists}
         if stored and len(rounds) == 1 and 0 not in rounds:
             return _verdict(finalists, [f.outcome.final_samples for f in finalists], session)
-        if evaluator.broken:
+        raced = racing([finalist.trial.configuration for finalist in finalists], seconds)
+        if raced is None:
             break
-        if samples := _race(finalists, session, evaluator):
-            for finalist, times in zip(finalists, samples, strict=True):
-                session.amend(finalist.trial, replace(finalist.outcome, final_samples=tuple(times)))
-            return _verdict(finalists, samples, session)
+        if isinstance(raced, Dropout):
+            finalist = finalists[raced.place]
+            message = f"It passed once, then failed in the finals. {raced.outcome.message}"
+            session.amend(
+                finalist.trial, replace(raced.outcome, message=message, spent=finalist.outcome.spent)
+            )
+            continue
+        for finalist, times in zip(finalists, raced, strict=True):
+            session.amend(finalist.trial, replace(finalist.outcome, final_samples=tuple(times)))
+        return _verdict(finalists, raced, session)
     return None
 
 
-def _finalists(session: Session, evaluator: Evaluator) -> list[_Finalist]:
+def race(evaluator: Evaluator, configurations: Sequence[Configuration], seconds: float) -> Raced:
+    if evaluator.broken:
+        return None
+    samples: list[list[float]] = [[] for _ in configurations]
+    variants = []
+    try:
+        for place in range(len(configurations)):
+            variants.append(evaluator.verified(configurations[place]))
+        changed = list(dict.fromkeys(buffer for variant in variants for buffer in variant.changed))
+        started = time.perf_counter()
+        for round_number in range(MOST):
+            if round_number >= _FEWEST_ROUNDS and time.perf_counter() - started > seconds:
+                break
+            # Each round starts one further on, so that no finalist always comes first.
+            for turn in range(len(variants)):
+                place = (round_number + turn) % len(variants)
+                samples[place] += evaluator.launch(variants[place], 1, changed)
+    except VariantError as error:
+        return Dropout(place, evaluator.failure(error))
+    return samples
+
+
+def _finalists(session: Session, metrics: Metrics, seconds: float) -> list[_Finalist]:
     """The leader first, then those whose fastest sample came near it."""
     objective, *others = session.objectives
     if others or session.best is None:
@@ -60,53 +118,19 @@ def _finalists(session: Session, evaluator: Evaluator) -> list[_Finalist]:
     finalists = []
     for trial, outcome in ranked[: 4 * MOST_FINALISTS]:
         if outcome.correct and "time" in outcome.values:
-            cost = evaluator.method.metrics.cost_of_time(objective, trial.configuration, outcome)
+            cost = metrics.cost_of_time(objective, trial.configuration, outcome)
             fastest = min(outcome.samples, default=outcome.values["time"])
             if cost(fastest) == cost(2 * fastest + 1):
                 return []  # The objective does not follow the time, so more samples would say nothing.
             if trial is session.best[0] or cost(fastest / MARGIN) <= best:
                 finalists.append(_Finalist(trial, outcome, cost))
     del finalists[MOST_FINALISTS:]
-    allowed = 1000 * _allowed_seconds(session)
     while (
         len(finalists) > _FEWEST_FINALISTS
-        and _FEWEST_ROUNDS * sum(f.outcome.values["time"] for f in finalists) > allowed
+        and _FEWEST_ROUNDS * sum(f.outcome.values["time"] for f in finalists) > 1000 * seconds
     ):
         finalists.pop()
     return finalists
-
-
-def _allowed_seconds(session: Session) -> float:
-    return max(
-        _FREE_SECONDS, _SHARE_OF_RUN * sum(outcome.spent.total for _, outcome in session.history) / 1000
-    )
-
-
-def _race(finalists: Sequence[_Finalist], session: Session, evaluator: Evaluator) -> list[list[float]] | None:
-    """None if a finalist failed, which the session then knows."""
-    allowed = _allowed_seconds(session)
-    samples: list[list[float]] = [[] for _ in finalists]
-    current = finalists[0]
-    try:
-        variants = []
-        for current in finalists:
-            variants.append(evaluator.verified(current.trial.configuration))
-        changed = list(dict.fromkeys(buffer for variant in variants for buffer in variant.changed))
-        started = time.perf_counter()
-        for round_number in range(MOST):
-            if round_number >= _FEWEST_ROUNDS and time.perf_counter() - started > allowed:
-                break
-            # Each round starts one further on, so that no finalist always comes first.
-            for turn in range(len(finalists)):
-                at = (round_number + turn) % len(finalists)
-                current = finalists[at]
-                samples[at] += evaluator.launch(variants[at], 1, changed)
-    except VariantError as error:
-        failure = evaluator.failure(error)
-        message = f"It passed once, then failed in the finals. {failure.message}"
-        session.amend(current.trial, replace(failure, message=message, spent=current.outcome.spent))
-        return None
-    return samples
 
 
 def _verdict(finalists: Sequence[_Finalist], samples: Sequence[Sequence[float]], session: Session) -> Verdict:

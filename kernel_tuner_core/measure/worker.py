@@ -24,9 +24,18 @@ _OPENING_SECONDS = 900.0
 _FOR_EVER = 1e6
 _LAST_WORDS = 4000
 
-# Cleans up when its input ends, which it does however the caller dies. A thread in the worker could not:
-# a kernel that loops for ever may hold the interpreter's lock.
-_WATCHDOG = 'read group; read _; [ -z "$group" ] || kill -s KILL -- "-$group"; rm -rf "$1"'
+# Cleans up if its input ends before a second line, which it does however the caller dies. A thread in the
+# worker could not: a kernel that loops for ever may hold the interpreter's lock. It is a subshell, since Ray
+# kills the direct children of a process that it ends.
+_WATCHDOG = """
+(
+    read group
+    read _ && exit
+    [ -z "$group" ] || kill -s KILL -- "-$group"
+    rm -rf "$1" || { sleep 1; rm -rf "$1"; }
+)
+exit
+"""
 
 
 class Worker:
@@ -85,8 +94,7 @@ class Worker:
         self.kill()
         self._process.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
-        self._watchdog.kill()
-        self._watchdog.communicate()
+        self._watchdog.communicate(b"done\n")
         self._connection.close()
         self._errors.close()
 

@@ -43,7 +43,10 @@ def describe(device: Any) -> DeviceInfo:
         "local_memory_bytes": device.local_mem_size,
     }
     is_cpu = bool(device.type & cl.device_type.CPU)
-    return DeviceInfo(device.name.strip(), is_cpu, device.max_work_group_size, (x, y, z), details)
+    driver = f"{device.platform.version}, {device.driver_version}"
+    return DeviceInfo(
+        device.name.strip(), is_cpu, device.max_work_group_size, (x, y, z), details, driver=driver
+    )
 
 
 def _platforms() -> list[Any]:

@@ -1,0 +1,1 @@
+"""Tuning on several devices at once. Each has a station: a process with an evaluator of its own."""

@@ -1,0 +1,95 @@
+"""Outcomes from many stations, for the one loop."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from kernel_tuner_core.api.failures import stop_if_unbuildable
+from kernel_tuner_core.api.parallel.dispatch import MOST_LOSSES, Dispatcher
+from kernel_tuner_core.api.parallel.job import Job
+from kernel_tuner_core.api.parallel.pool import Pool
+from kernel_tuner_core.api.parallel.post import StationLostError
+from kernel_tuner_core.measure.device import VariantError
+from kernel_tuner_core.measure.finals import Raced, Verdict, decide_by
+from kernel_tuner_core.measure.problem import FirstVariant
+from kernel_tuner_core.measure.staging import Configuration
+from kernel_tuner_core.search.outcome import Outcome
+from kernel_tuner_core.search.session import Session, Trial
+
+
+class PoolJudge:
+    def __init__(self, job: Job, pool: Pool, session: Session) -> None:
+        assert not isinstance(job.problem.check.answer, FirstVariant), "Each station would have its own."
+        opened = [post.opened for post in pool.posts]
+        device = opened[0].device
+        self.name = job.problem.name
+        workers = "1 worker" if len(opened) == 1 else f"{len(opened)} workers"
+        self.title = f"{device.notice}\nTuning {self.name} on {device.name}, with {workers}".lstrip()
+        if device.is_cpu and len({station.host for station in opened}) < len(opened):
+            self.title = f"Workers share a processor, so only the finals are timed undisturbed.\n{self.title}"
+        self.problem_size = job.problem.kernels[0].geometry.size.given
+        self.device = {
+            "device_name": device.name,
+            **device.details,
+            "workers": [
+                {"host_name": s.host, "device_name": device.name, **s.device.details} for s in opened
+            ],
+        }
+        self._job, self._pool, self._session = job, pool, session
+        self._outcome: Outcome | None = None
+        self._dispatcher = Dispatcher(pool, session.adaptive)
+
+    def wanted(self, waiting: int) -> int:
+        return max(0, self._dispatcher.room - waiting)
+
+    def prepare(self, trials: list[Trial]) -> None:
+        self._dispatcher.add(trials)
+
+    def first_judged(self, best: float) -> Trial:
+        self._dispatcher.best = best
+        try:
+            trial, self._outcome = self._dispatcher.first_ended()
+        finally:
+            self._pool.say_warnings()
+        return trial
+
+    def judge(self, trial: Trial, best: float) -> Outcome:
+        assert self._outcome
+        return self._outcome
+
+    def can_go_on(self) -> bool:
+        stop_if_unbuildable(self._session, self._job.problem, self._build_errors)
+        return True
+
+    def verdict(self) -> Verdict | None:
+        self._dispatcher.stop()
+        metrics, stored = self._job.method.metrics, self._outcome is None
+        verdict = decide_by(self._race, self._session, metrics, stored=stored, devices=len(self._pool.posts))
+        self._pool.say_warnings()
+        return verdict
+
+    def close(self) -> None:
+        self._dispatcher.stop()
+
+    def _build_errors(self, configurations: Sequence[Configuration]) -> list[VariantError | None]:
+        for post in self._pool.posts:
+            with suppress(StationLostError):
+                return list(post.call("build_errors", configurations))
+        return [None]
+
+    def _race(self, configurations: Sequence[Configuration], seconds: float) -> Raced:
+        """On one station, with the others gone, since they may share its processor or its power."""
+        posts = sorted(self._pool.posts, key=lambda post: not post.alive)
+        for post in posts[1:]:
+            post.close()
+        losses = 0
+        while posts and losses < MOST_LOSSES:
+            if not (posts[0].alive or self._pool.refill(posts[0])):
+                del posts[0]
+                continue
+            try:
+                raced: Raced = posts[0].call("race", configurations, seconds)
+                return raced
+            except StationLostError:
+                losses += 1
+        self._pool.warn("No worker lasted through the finals, so the winner rests on the sweep alone.")
+        return None
