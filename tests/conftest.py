@@ -26,3 +26,11 @@ def _why_no_gpu():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and (reason := _why_no_gpu()):
         pytest.skip(f"There is no CUDA device to launch on: {reason}")
+
+
+@pytest.fixture(scope="session")
+def queue():
+    """An application's own OpenCL queue."""
+    import pyopencl
+
+    return pyopencl.CommandQueue(pyopencl.create_some_context(interactive=False))

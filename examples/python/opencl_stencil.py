@@ -33,3 +33,5 @@ results, env = tune_kernel(
     answer=[smoothed, None, None],
     metrics={"GB/s": lambda record: 2 * image.nbytes / record["time"] / 1e6},
 )
+best = {name: env["best_config"][name] for name in ("block_size_x", "block_size_y", "rows")}
+print(f"Best configuration: {best}")

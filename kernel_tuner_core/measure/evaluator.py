@@ -78,6 +78,7 @@ class Evaluator:
 
     def evaluate(self, configuration: Configuration, best: float = math.inf) -> Outcome:
         """`best` is the cost to beat. Only a mistake in the problem, or in the user's code, raises."""
+        self._proven |= best < math.inf
         watch = Stopwatch()
         suspect = self.device.is_cpu and self._bench.isolated and self._bench.used
         try:

@@ -1,0 +1,217 @@
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyopencl.array as cl_array
+import pytest
+
+from kernel_tuner_core import Database, Kernel, ProblemError, TuningError, TuningWarning, autotune, stop
+
+# In place. Each variant reports V as its time, and those below 5 are faulty.
+SOURCE = """
+float accumulate(int *y, const int *x, int n) {
+#if V == 1
+#error broken
+#endif
+    for (int i = 0; i < n; i++) y[i] += V == 2 ? x[i] + 1 : V == 3 && x[i] < 0 ? 0 : x[i];
+    if (V == 4) y[n] = 0;
+    if (V == 0) *(volatile int *)0 = 0;
+    return V;
+}
+"""
+KERNEL = Kernel("accumulate", SOURCE)
+SPACE = {"V": [9, 1, 2, 4, 5, 7]}
+X = np.arange(1, 9, dtype=np.int32)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "tuned.sqlite"
+
+
+def call(function, times=1, x=X):
+    """Each call must do the work exactly once."""
+    y = np.zeros_like(x)
+    for done in range(1, times + 1):
+        function(y, x, x.size)
+        np.testing.assert_array_equal(y, done * x)
+    return function.configuration(y, x, x.size)
+
+
+def test_a_miss_tunes_and_a_hit_does_not(path):
+    first = autotune(KERNEL, SPACE, database=path)
+    assert (call(first, 3), first.trials) == ({"V": 5}, 6)
+    assert [tried.configuration["V"] for tried in first.results[0].failures] == [1, 2, 4]
+    second = autotune(KERNEL, SPACE, database=path)
+    assert (call(second, 3), second.trials) == ({"V": 5}, 0)
+
+
+def test_online_each_call_does_the_work_once_and_tries_one_configuration():
+    online = autotune(KERNEL, SPACE, mode="online", database=False)
+    seen = [(call(online)["V"], online.trials) for _ in range(8)]
+    assert seen == [(9, 1), (9, 2), (9, 3), (9, 4), (5, 5), (5, 6), (5, 6), (5, 6)]
+    assert online.results[0].best.configuration == {"V": 5}
+
+
+def test_a_leader_must_also_pass_on_the_present_data():
+    online = autotune(KERNEL, {"V": [9, 3, 7]}, mode="online", database=False)
+    call(online)
+    assert call(online, 4, -X) == {"V": 7}
+    assert "failed on a later call's" in online.results[0].failures[0].outcome.message
+
+
+def test_in_a_worker_a_crash_costs_the_application_nothing():
+    assert call(autotune(KERNEL, {"V": [9, 0, 5]}, mode="online", database=False), 5) == {"V": 5}
+
+
+def test_a_variant_that_killed_the_process_is_passed_over_in_the_next_run(path):
+    script = f"""
+import runpy
+test = runpy.run_path({__file__!r})
+tuned = test["autotune"](test["KERNEL"], {{"V": [9, 0, 5]}}, isolate=False, database={str(path)!r})
+print(test["call"](tuned), tuned.trials)
+"""
+    first, second = (subprocess.run([sys.executable, "-c", script], capture_output=True) for _ in range(2))
+    assert first.returncode < 0
+    assert second.stdout.strip() == b"{'V': 5} 1"
+
+
+def test_the_share_of_time_spent_exploring_is_capped():
+    online = autotune(KERNEL, SPACE, mode="online", share=0.25, isolate=False, database=False)
+    started = time.perf_counter()
+    call(online)
+    explored = time.perf_counter() - started
+    y = np.zeros_like(X)
+    online(y, X, X.size)
+    assert online.trials == 1
+    time.sleep(4 * explored)
+    online(y, X, X.size)
+    assert online.trials == 2
+
+
+def test_another_size_is_tuned_apart_and_starts_from_the_nearest(path):
+    space = {"V": [40, *range(30, 4, -1)]}
+    call(autotune(KERNEL, space, database=path))
+    larger = autotune(KERNEL, space, database=path, stop=stop.Trials(3), seed=0)
+    assert (call(larger, x=np.tile(X, 2)), larger.trials) == ({"V": 5}, 3)
+
+
+def test_the_key_says_which_calls_share_a_winner():
+    anything, by_count = (autotune(KERNEL, {"V": [9, 5]}, key=key, database=False) for key in ([], ["n"]))
+    for function in (anything, by_count):
+        call(function)
+        call(function, x=np.tile(X, 2))
+        function(np.zeros(20, np.int32), np.ones(20, np.int32), X.size)
+    assert (anything.trials, by_count.trials) == (2, 4)
+
+
+def test_editing_the_kernel_is_a_miss(path):
+    call(autotune(KERNEL, {"V": [9, 5]}, database=path))
+    edited = autotune(
+        Kernel("accumulate", SOURCE.replace("return V", "return 20 - V")), {"V": [9, 5]}, database=path
+    )
+    assert call(edited) == {"V": 9}
+
+
+def test_the_spelling_of_the_key_never_changes(path):
+    """Users' databases hold it."""
+    call(autotune(KERNEL, {"V": [9]}, database=path))
+    key = Database(path).entries()[0].key
+    assert (key.kernel, key.problem, key.space) == (
+        "111b3a077195a7f4",
+        "int32[8] int32[8]",
+        "d9d6f5206efa1b69",
+    )
+
+
+def test_production_never_tunes_and_uses_what_was_exported(path, monkeypatch):
+    call(autotune(KERNEL, SPACE, database=path))
+    Database(path).export(shipped := path.with_suffix(".toml"))
+    monkeypatch.setenv("KTUNE_AUTOTUNE", "never")
+    production = autotune(KERNEL, SPACE, database=shipped, default={"V": 7})
+    assert (call(production), call(production, x=X[:4]), production.trials) == ({"V": 5}, {"V": 7}, 0)
+
+
+def test_with_a_read_only_database_the_application_still_runs(path):
+    Database(path).export(shipped := path.with_suffix(".toml"))
+    function = autotune(KERNEL, {"V": [9, 5]}, database=shipped)
+    with pytest.warns(TuningWarning, match="not kept"):
+        assert call(function, 3) == {"V": 5}
+    assert function.trials == 2
+
+
+def test_an_answer_outranks_the_default_and_scratch_may_differ():
+    source = "float f(int *y, int *spare) { *y = 1; *spare = V; return V; }"
+    for options, best in [({}, 9), ({"scratch": ["spare"]}, 5), ({"answer": lambda y, s: {"y": y + 1}}, 5)]:
+        function = autotune(Kernel("f", source), {"V": [9, 5]}, database=False, isolate=False, **options)
+        function(np.zeros(1, np.int32), np.zeros(1, np.int32))
+        assert function.results[0].best.configuration == {"V": best}
+
+
+def test_a_default_that_fails_is_an_error_and_changes_nothing():
+    y = np.zeros_like(X)
+    with pytest.raises(TuningError, match=r"(?s)default configuration, V=1, failed.*broken"):
+        autotune(KERNEL, SPACE, default={"V": 1}, database=False)(y, X, X.size)
+    assert not y.any()
+
+
+def test_a_closed_function_takes_its_search_up_again(path):
+    with autotune(KERNEL, SPACE, mode="online", database=path) as online:
+        call(online, 3)
+    assert (call(online, 5), online.trials) == ({"V": 5}, 6)
+
+
+def test_a_strided_view_is_worked_on_in_place():
+    y = np.zeros(16, np.int32)
+    autotune(KERNEL, {"V": [9]}, mode="never", database=False)(y[::2], X, X.size)
+    np.testing.assert_array_equal(y.reshape(8, 2), np.stack([X, 0 * X], axis=1))
+
+
+DEVICE = Kernel(
+    "accumulate",
+    "__kernel void accumulate(__global int *y, __global int *x, int n) {"
+    " int i = get_global_id(0); if (i < n) y[i] += x[i] + WRONG; }",
+    size="n",
+    group_size=4,
+)
+
+
+@pytest.mark.parametrize("isolate", [None, True])
+def test_on_the_applications_queue_each_size_gets_its_own_launch(queue, isolate):
+    online = autotune(DEVICE, {"WRONG": [0, 1]}, mode="online", isolate=isolate, database=False)
+    y, x = cl_array.to_device(queue, 0 * X), cl_array.to_device(queue, X)
+    for n in (3, 3, 3, 8, 8):
+        online(y, x, n)
+    np.testing.assert_array_equal(y.get(), np.where(X <= 3, 5 * X, 2 * X))
+    assert [failure.configuration for failure in online.results[0].failures] == [{"WRONG": 1}]
+    with pytest.raises(ProblemError, match="x is a NumPy array"):
+        online(y, X, 8)
+
+
+def test_numpy_arrays_are_copied_to_a_device_and_back():
+    assert call(autotune(DEVICE, {"WRONG": [0, 1]}, database=False), 2) == {"WRONG": 0}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"key": ["nn"]}, "Did you mean 'n'"),
+        ({"mode": "onlin"}, "Did you mean 'online'"),
+        ({"share": 10}, "share is 10"),
+        ({"default": {"V": 99}}, "99"),
+        ({"answer": {"y": X}}, "must be a function"),
+    ],
+)
+def test_a_bad_option_is_named(options, message):
+    with pytest.raises(ProblemError, match=message):
+        autotune(KERNEL, SPACE, **options)
+
+
+def test_a_bad_call_is_named_even_after_a_good_one():
+    function = autotune(KERNEL, SPACE, mode="never", database=False)
+    call(function)
+    with pytest.raises(ProblemError, match=r"It takes \(y, x, n\), but 2"):
+        function(X, X)
+    with pytest.raises(ProblemError, match="float64"):
+        function(np.zeros(8), X, 8)
