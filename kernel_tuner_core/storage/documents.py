@@ -31,14 +31,18 @@ _REQUIRED: Any = object()
 FilePath = str | os.PathLike[str]
 
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """The text of a JSON file, gzipped or not. A character that the file's end cut in two is dropped."""
+def read_plain_text(path: Path, limit: int = MAX_BYTES) -> str:
+    """The text of a file, gzipped or not. A character that the file's end cut in two is dropped."""
     data = _read_bytes(path, limit)
     try:
-        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
+        return codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
     except UnicodeError as error:
         raise ProblemError(f"{path} is not Unicode text: {error}. Save it as UTF-8.") from None
-    if _too_deep(text):
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    """The same, for JSON."""
+    if _too_deep(text := read_plain_text(path, limit)):
         raise ProblemError(f"{path} is nested more than {MAX_DEPTH} levels deep, which is the limit.")
     return text
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from kernel_tuner_core.storage import cache_format
 from kernel_tuner_core.storage.csv_results import is_csv, recorded_from_csv
-from kernel_tuner_core.storage.documents import FilePath, read_text
+from kernel_tuner_core.storage.documents import FilePath, read_plain_text, read_text
 from kernel_tuner_core.storage.ktt import recorded_from_ktt
 from kernel_tuner_core.storage.recorded import Recorded
 from kernel_tuner_core.storage.t4 import recorded_from_t4
@@ -19,7 +19,7 @@ def read_results(path: FilePath) -> Recorded:
     """
     path = Path(path)
     if is_csv(path):
-        return recorded_from_csv(read_text(path), path)
+        return recorded_from_csv(read_plain_text(path), path)
     root, whole = cache_format.parse(read_text(path), path)
     if "cache" in root or not whole:
         return cache_format.recorded_from_cache(root, whole)
