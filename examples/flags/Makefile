@@ -1,0 +1,4 @@
+CFLAGS = -O2
+
+reactor: reactor.c
+	$(CC) $(CFLAGS) $< -o $@ -lm
