@@ -19,7 +19,7 @@ class JuliaProcess:
     def __init__(self, julia: Installation) -> None:
         self._endpoint = Endpoint()
         self._endpoint.on_silence = self._check_alive
-        script = f"{julia.loader()}.serve_device(ARGS[1])"
+        script = f"Base.invokelatest(m -> m.serve_device(ARGS[1]), {julia.loader()})"
         command = [julia.executable, "--startup-file=no", *julia.flags(), "-e", script]
         try:
             self._process = subprocess.Popen(

@@ -2,8 +2,8 @@
 using KernelAbstractions, KernelTuner
 
 @kernel function vector_add!(c, @Const(a), @Const(b), ::Val{ITEMS}=Val(1)) where {ITEMS}
-    first = (@index(Global) - 1) * ITEMS
-    for i in first+1:min(first + ITEMS, length(c))
+    item = @index(Global)
+    for i in (item-1)*ITEMS+1:min(item * ITEMS, length(c))
         @inbounds c[i] = a[i] + b[i]
     end
 end

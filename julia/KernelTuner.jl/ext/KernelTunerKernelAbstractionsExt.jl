@@ -1,7 +1,7 @@
 module KernelTunerKernelAbstractionsExt
 
-using KernelAbstractions: KernelAbstractions, Backend, CPU, Kernel
-using KernelTuner: KA, ProblemError
+using KernelAbstractions: KernelAbstractions, @index, @kernel, Backend, CPU, Kernel
+using KernelTuner: KernelTuner, KA, ProblemError
 
 KA.cpu() = CPU()
 KA.is_cpu(backend::Backend) = backend isa CPU
@@ -46,5 +46,14 @@ function KA.instantiate(@nospecialize(constructor), backend::Backend, ndrange::D
 end
 
 KA.instantiate(kernel::Kernel, ::Backend, ndrange::Dims, group) = kernel, (; ndrange, workgroupsize=group)
+
+@kernel function add!(c, a, b, n, ::Val{ITEMS}=Val(1)) where {ITEMS}
+    i = @index(Global)
+    if i <= n
+        c[i] = a[i] + b[i]
+    end
+end
+
+KernelTuner.precompiling(() -> KernelTuner.rehearse_caller(add!, ones(Float32, 8)))
 
 end

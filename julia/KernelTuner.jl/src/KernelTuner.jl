@@ -6,9 +6,10 @@ The search runs in a Python core, which this package starts when it is first nee
 module KernelTuner
 
 using Serialization: deserialize, serialize
+using TOML: TOML
 
 export Stop, Tunable, detect_julia_gpu_backends, run_kernel, tune_kernel
-public CallbackError, ProblemError, TuningError
+public CallbackError, ProblemError, TuningError, install_core
 
 include("wire/Wire.jl")
 using .Wire: BufferId, Bytes, Content, HostValue, Link, Tensor, content, tagged
@@ -36,6 +37,7 @@ include("host/arguments.jl")
 include("host/options.jl")
 include("host/fingerprint.jl")
 include("host/core.jl")
+include("host/install.jl")
 include("host/request.jl")
 include("host/calls.jl")
 

@@ -33,7 +33,8 @@ distance(a::Plain, b::Plain) = abs(a - b)
 distance(a::Base.BitInteger64, b::Base.BitInteger64) = abs(Int128(a) - Int128(b))
 
 function differs(actual::AbstractArray, expected::AbstractArray, tolerance::Tolerance)
-    return length(actual) != length(expected) || first(differences(actual, expected, length(actual), tolerance)) > 0
+    length(actual) == length(expected) || return true
+    return first(differences(on_host(actual), on_host(expected), length(actual), tolerance)) > 0
 end
 
 function differs(actual::Union{AbstractDict,AbstractSet,AbstractString}, expected, ::Tolerance)

@@ -61,8 +61,12 @@ end
 buffer(device::Device, id::Int) = device.held[id].second
 
 function on_hold(device::Device, fields::Content)
-    held = hold(device.platform, resolve(device, fields["array"]), length(device.held))
-    return keep(device, fields["array"], held)
+    origin = fields["array"]
+    for (other, held) in device.held
+        is_alias = origin isa HostValue && other isa HostValue && other.index == origin.index
+        is_alias && held isa Union{Guarded,Copied} && return keep(device, origin, held)
+    end
+    return keep(device, origin, hold(device.platform, resolve(device, origin), length(device.held)))
 end
 
 on_hold_reference(device::Device, fields::Content) = keep(device, fields["array"], on_host(resolve(device, fields["array"])))
@@ -89,12 +93,6 @@ end
 "A copy of `array` in the type that the caller gave, so a device array comes back as one."
 own_copy(@nospecialize(given), @nospecialize(array)) =
     !is_flat(given) ? deepcopy(array) : given isa DenseArray ? copyto!(similar(given, size(array)), array) : copy(array)
-
-function on_write(device::Device, fields::Content)
-    held, value = buffer(device, fields["buffer"]), resolve(device, fields["array"])
-    held isa Guarded ? copyto!(held.array, on_host(value)) : (held.array = deepcopy(value))
-    return nothing
-end
 
 on_release(device::Device, fields::Content) = (device.held[fields["buffer"]] = Pair{Any,Any}(nothing, nothing); nothing)
 
@@ -190,7 +188,6 @@ const DEVICE_HANDLERS = Dict{String,Function}(
     "hold" => on_hold,
     "hold_reference" => on_hold_reference,
     "read" => on_read,
-    "write" => on_write,
     "release" => on_release,
     "restore" => on_restore,
     "inspect" => on_inspect,

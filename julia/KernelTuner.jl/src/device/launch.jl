@@ -76,7 +76,9 @@ function variant_failure(platform::Platform, @nospecialize(error), backtrace)
     end
     # GPUCompiler's errors, by name because it is no dependency. A MethodError is the CPU's equivalent.
     status = nameof(typeof(error)) in (:InvalidIRError, :KernelError, :MethodError, :UndefVarError) ? "compile" : "runtime"
-    return VariantFailure(status, explain(error) * user_frame(backtrace), !is_alive(platform))
+    misuses_val = error isa MethodError && error.args isa Tuple && any(argument -> argument isa Val, error.args)
+    hint = misuses_val ? "\nA parameter arrives as a Val. Write its slot as `::Val{N}`, or give it a type, as in `n::Int`." : ""
+    return VariantFailure(status, rstrip(explain(error)) * user_frame(backtrace) * hint, !is_alive(platform))
 end
 
 "The innermost line of a backtrace that is outside Julia itself and the packages that launch."

@@ -16,7 +16,7 @@ end
 const KA_ID = Base.PkgId(Base.UUID("63c18a36-062a-441e-b654-da1e3ab1ce7c"), "KernelAbstractions")
 const ADD_KA = "Add it with: julia -e 'import Pkg; Pkg.add(\"KernelAbstractions\")'"
 
-has_ka() = Base.get_extension(KernelTuner, :KernelTunerKernelAbstractionsExt) !== nothing
+has_ka() = hasmethod(KA.cpu, Tuple{})
 
 struct Vendor
     option::String
@@ -122,7 +122,9 @@ ka_backend(platform::Platform) = platform.backend === nothing ? KA.cpu() : platf
 synchronizer(platform::Platform) = platform.on_host ? Returns(nothing) : KA.synchronizer(platform.backend)
 
 function device_name(platform::Platform)
-    platform.on_host && return String(strip(Sys.cpu_info()[1].model))
+    # Results of another thread count are another device's, to a cache and to the database.
+    threads = Threads.nthreads() == 1 ? "" : " ($(Threads.nthreads()) threads)"
+    platform.on_host && return strip(Sys.cpu_info()[1].model) * threads
     type = typeof(platform.backend)
     vendor = findfirst(vendor -> vendor.backend == nameof(type), VENDORS)
     try
@@ -140,7 +142,16 @@ function describe(platform::Platform)
         "julia_backend" => platform.on_host ? "CPU" : string(nameof(typeof(platform.backend))),
     )
     notice = platform.is_fallback ? "Julia finds no working GPU, so kernels run on the CPU." : ""
-    return content("name" => device_name(platform), "is_cpu" => platform.on_host, "details" => details, "notice" => notice)
+    return content("name" => device_name(platform), "is_cpu" => platform.on_host, "driver" => driver(platform),
+        "details" => details, "notice" => notice)
+end
+
+"What compiles the kernels. The GPU packages have no common call for their driver's version."
+function driver(platform::Platform)
+    julia = "Julia $(VERSION.major).$(VERSION.minor)"
+    platform.on_host && return julia
+    package = Base.moduleroot(parentmodule(typeof(platform.backend)))
+    return "$julia, $(nameof(package)) $(pkgversion(package))"
 end
 
 "Whether the device still takes work after a failure. A poisoned GPU context fails every call."

@@ -61,7 +61,8 @@ function serve_device(link::Link)
             Wire.send(link, reply_from(() -> handle(worker, request.type, request.content))..., request.id)
         end
     catch error
-        error isa Wire.Disconnected || rethrow()
+        # Ctrl-C reaches the caller too, who reports it.
+        error isa Union{Wire.Disconnected,InterruptException} || rethrow()
     end
 end
 
@@ -71,7 +72,7 @@ of the reply `{type, content}`, behind its length in 8 bytes. Only integers cros
 release its lock and juliacall converts nothing.
 """
 function (worker::Worker)(address::Int, size::Int)
-    carrier = Wire.Carrier(Bytes[], nothing, true)
+    carrier = Wire.Carrier(Bytes[], nothing, "", true)
     reply = reply_from() do
         request = Wire.unpack(unsafe_wrap(Bytes, Ptr{UInt8}(address), size), Base.Fix1(Wire.lift, carrier))
         handle(worker, request["type"], request["content"])

@@ -34,8 +34,10 @@ end
 leaves(@nospecialize(value)) = value isa Tunable ? Any[leaf for (_, choice) in value.choices for leaf in leaves(choice)] : Any[value]
 
 function share(run::Run, @nospecialize(value); buffer::Bool=!is_immutable(value))
-    index = 1 + sum(>(0), keys(run.device.values); init=0)
-    run.device.values[index] = value
+    values = run.device.values
+    # An array that is passed twice keeps one index, and so gets one buffer.
+    index = something(findfirst(known -> known === value, values), 1 + sum(>(0), keys(values); init=0))
+    values[index] = value
     return host_value(value, index; portable=run.isolated, buffer)
 end
 

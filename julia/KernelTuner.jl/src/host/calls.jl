@@ -48,18 +48,18 @@ function tune_kernel(name::AbstractString, source, problem_size, arguments, tune
     if problem_size isa AbstractVector{<:AbstractString} && arguments isa Tuple && all(is_size, arguments)
         return tune_kernel(name, source, problem_size, arguments, (), tune_params; options...)
     end
-    return tune(kernel_from(String(name), source), problem_size, arguments, tune_params, keywords(options))
+    return tune_all(kernel_from(String(name), source), problem_size, arguments, tune_params, keywords(options))
 end
 
 function tune_kernel(name::AbstractString, source, block_size_names, ndrange, arguments, tune_params; options...)
     options = keywords(options)
     options["block_size_names"] = block_size_names
-    return tune(kernel_from(String(name), source), ndrange, arguments, tune_params, options)
+    return tune_all(kernel_from(String(name), source), ndrange, arguments, tune_params, options)
 end
 
 function tune_kernel(kernel, arguments, tune_params; options...)
     options = keywords(options)
-    return tune(kernel, take_ndrange!(options, kernel), arguments, tune_params, options)
+    return tune_all(kernel, take_ndrange!(options, kernel), arguments, tune_params, options)
 end
 
 function run_kernel(name::AbstractString, source, problem_size, arguments, params; options...)
@@ -88,7 +88,7 @@ function take_ndrange!(options::Content, kernel)
     return pop!(options, "ndrange", 1)
 end
 
-function tune(kernel, size, arguments, tune_params, options::Content)
+function tune_all(kernel, size, arguments, tune_params, options::Content)
     run, reply = request("tune", kernel, size, arguments, tune_params, options)
     return results_of(run.device, reply)
 end

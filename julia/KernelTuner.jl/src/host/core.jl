@@ -16,20 +16,18 @@ function checkout()
     return isfile(joinpath(root, "pyproject.toml")) ? root : nothing
 end
 
-function how_to_install()
-    package = checkout() === nothing ? "kernel-tuner-bridge" : Base.shell_escape(checkout())
-    return "Install it with: python3 -m pip install $package\nTo use another Python, set KTUNE_PYTHON to its path."
-end
+const HOW_TO_INSTALL = "Install it with: julia -e 'import KernelTuner; KernelTuner.install_core()'\n" *
+                       "Or set KTUNE_PYTHON to a Python that has the package kernel-tuner-bridge."
 
 function core_command()
-    python = get(ENV, "KTUNE_PYTHON", "")
-    if isempty(python) && checkout() !== nothing
-        own = joinpath(checkout(), ".venv", "bin", "python")
-        isfile(own) && (python = own)
+    module_in(python) = `$python -P -m kernel_tuner_bridge --child`
+    isempty(get(ENV, "KTUNE_PYTHON", "")) || return module_in(ENV["KTUNE_PYTHON"])
+    environments = map(core_folder, DEPOT_PATH)
+    checkout() === nothing || pushfirst!(environments, joinpath(checkout(), ".venv"))
+    for environment in environments
+        isfile(environment, "bin", "python") && return module_in(joinpath(environment, "bin", "python"))
     end
-    script = isempty(python) ? Sys.which("ktune-bridge") : nothing
-    script === nothing || return `$script --child`
-    return `$(isempty(python) ? "python3" : python) -P -m kernel_tuner_bridge --child`
+    return Sys.which("ktune-bridge") === nothing ? module_in("python3") : `ktune-bridge --child`
 end
 
 "Returns at once, so that Python starts while Julia compiles."
@@ -43,7 +41,7 @@ function start_core()
         open(detach(command), "r+")
     catch error
         error isa Base.IOError || rethrow()
-        throw(TuningError("The tuner's Python core cannot be started: $(error.msg). $(how_to_install())"))
+        throw(TuningError("The tuner's Python core cannot be started: $(error.msg). $HOW_TO_INSTALL"))
     end
     return CORE[] = CoreProcess(process, command, nothing)
 end
@@ -53,7 +51,7 @@ function link_to(core::CoreProcess)
     file = readline(core.process)
     if !isfile(file)
         stop_core(core)
-        throw(TuningError("The tuner's Python core did not start with $(core.command). $(how_to_install())"))
+        throw(TuningError("The tuner's Python core did not start with $(core.command). $HOW_TO_INSTALL"))
     end
     return core.link = Wire.connect(file)
 end
@@ -91,7 +89,7 @@ function serve_until(link::Link, run::Run, request::Int)
     while true
         message = Wire.receive(link)
         message.reply_to == request && return message
-        if !pass_on(message)
+        if message.reply_to === nothing && !pass_on(message)
             type, fields = reply_from(() -> handle(run, message.type, message.content))
             type == "error" && fields["kind"] == "interrupt" && throw(InterruptException())
             Wire.send(link, type, fields, message.id)

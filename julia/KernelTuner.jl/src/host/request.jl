@@ -115,7 +115,7 @@ function describe_problem!(fields::Content, run::Run, @nospecialize(kernel), @no
     fields["arguments"] = Any[argument(run, value) for value in arguments]
     fields["parameters"] = Any[Any[parameter.name, parameter.plain] for parameter in run.parameters]
     fields["options"] = Content(name => option(run, name, given) for (name, given) in options)
-    fields["language"], fields["first_index"] = "Julia", 1
+    fields["role"], fields["language"], fields["first_index"] = "device", "Julia", 1
     fields["directory"] = pwd()
     fields["columns"] = stdout isa Base.TTY ? displaysize(stdout)[2] : nothing
     return nothing

@@ -2,6 +2,7 @@
 module Wire
 
 using Mmap: mmap
+using Random: RandomDevice
 using SHA: SHA256_CTX, digest!, sha256, update!
 using Sockets: Sockets
 using TOML: TOML
@@ -16,9 +17,31 @@ Base.showerror(io::IO, error::ProtocolError) = print(io, "ProtocolError: ", erro
 const Bytes = Vector{UInt8}
 const Content = Dict{String,Any}
 
+"A `Content`, without compiling a constructor for every combination of types."
+function content(@nospecialize(fields::Pair...))
+    result = Content()
+    for i in 1:nfields(fields)
+        pair = getfield(fields, i)
+        result[getfield(pair, 1)::String] = getfield(pair, 2)
+    end
+    return result
+end
+
+"A field that the peer must give as a `T`. With a `default`, it may also be missing or nil."
+function field(fields::Content, name::String, ::Type{T}) where {T}
+    value = get(fields, name, nothing)
+    return value isa T ? value : throw(ProtocolError("the field $name is a $(typeof(value)), not a $T"))
+end
+
+function field(fields::Content, name::String, ::Type{T}, default) where {T}
+    return get(fields, name, nothing) === nothing ? default : field(fields, name, T)
+end
+
 include("msgpack.jl")
 include("zmtp.jl")
 include("values.jl")
+include("arrays.jl")
+include("signing.jl")
 include("link.jl")
 
 end

@@ -1,6 +1,7 @@
 # One session with the core: signed, numbered messages over a socket.
 
 const VERSION = 1
+const GREETING_SECONDS = 30.0
 
 "The core closed the connection."
 struct Disconnected <: Exception end
@@ -14,40 +15,53 @@ end
 
 mutable struct Link
     const socket::IO
-    const key::Bytes
+    const signer::Signer
     const folder::Union{Nothing,String}
     session::String
     sent::Int
     received::Int
 end
 
-Link(@nospecialize(socket::IO), key::String, folder) = Link(socket, Bytes(key), folder, "", 0, 0)
+Link(@nospecialize(socket::IO), key::String, folder) = Link(socket, Signer(key), folder, "", 0, 0)
 
 "Join the core that wrote a connection file."
 function connect(file::String)
-    settings = TOML.parsefile(file)
-    folder = get(settings, "folder", "")::String
-    link = Link(dial(settings["address"]::String), settings["key"]::String, isdir(folder) ? folder : nothing)
-    return greet(link)
+    settings = TOML.tryparsefile(file)
+    settings isa Content || throw(ProtocolError("$file is not a connection file"))
+    folder = field(settings, "folder", String, "")
+    key, address = field(settings, "key", String), field(settings, "address", String)
+    return greet(Link(dial(address), key, isdir(folder) ? folder : nothing))
 end
 
 function greet(link::Link)
-    send(link, "hello", content("versions" => Any[VERSION], "shared_memory" => link.folder !== nothing))
-    reply = receive(link)
-    reply.type == "result" || throw(ProtocolError(reply.content["message"]))
-    return link
+    # The core gives no answer at all to a wrong key.
+    deadline = Timer(_ -> close(link), GREETING_SECONDS)
+    try
+        nonce = bytes2hex(rand(RandomDevice(), UInt8, 16))
+        hello = send(link, "hello", content("versions" => Any[VERSION], "nonce" => nonce, "shared_memory" => link.folder !== nothing))
+        while (reply = receive(link)).reply_to != hello
+        end
+        reply.type == "result" || throw(ProtocolError(field(reply.content, "message", String)))
+        field(reply.content, "nonce", String, nonce) == nonce || throw(ProtocolError("the reply to hello is a replay"))
+        return link
+    catch
+        close(link)
+        rethrow()
+    finally
+        close(deadline)
+    end
 end
 
 Base.close(link::Link) = close(link.socket)
 
 "Send one message and return its id."
 function send(link::Link, type::String, fields::Content, reply_to::Union{Nothing,Int}=nothing)
-    carrier = Carrier(Bytes[], link.folder, false)
+    carrier = Carrier(Bytes[], link.folder, link.session, false)
     packed = pack(fields, Base.Fix1(lower, carrier))
     header = content("version" => VERSION, "type" => type, "id" => (link.sent += 1), "session" => link.session)
     reply_to === nothing || (header["reply_to"] = reply_to)
     frames = append!(Bytes[pack(header), packed], carrier.frames)
-    pushfirst!(frames, signature(link.key, frames))
+    pushfirst!(frames, signature(link.signer, frames))
     connected(() -> disable_sigint(() -> write_frames(link.socket, frames)))
     return link.sent
 end
@@ -59,8 +73,8 @@ function receive(link::Link)
             eof(link.socket) && throw(Disconnected())
             disable_sigint(() -> read_frames(link.socket))
         end
-        is_probe = length(frames) == 1 && isempty(frames[1])
-        is_probe || return open_message(link, frames)
+        message = open_message(link, frames)
+        message === nothing || return message
     end
 end
 
@@ -72,31 +86,15 @@ function connected(f)
     end
 end
 
+"`nothing` for what is never acted on: a probe, a forgery, a replay, or another session's message."
 function open_message(link::Link, frames::Vector{Bytes})
-    if length(frames) < 3 || !same_digest(frames[1], signature(link.key, frames[2:end]))
-        throw(ProtocolError("a message has the wrong signature"))
-    end
-    header = unpack(frames[2])::Content
-    id, session = header["id"]::Int, header["session"]::String
-    if id <= link.received || !(isempty(link.session) || session == link.session)
-        throw(ProtocolError("message $id is a repeat, or belongs to another session"))
-    end
+    is_signed(link.signer, frames) || return nothing
+    header = as_map(unpack(frames[2]))
+    id, session = field(header, "id", Int), field(header, "session", String)
+    id > link.received && (isempty(link.session) || session == link.session) || return nothing
     link.received, link.session = id, session
-    fields = unpack(frames[3], Base.Fix1(lift, Carrier(frames[4:end], link.folder, false)))
-    return Message(header["type"], id, get(header, "reply_to", nothing), fields)
+    fields = as_map(unpack(frames[3], Base.Fix1(lift, Carrier(frames[4:end], link.folder, session, false))))
+    return Message(field(header, "type", String), id, field(header, "reply_to", Int, nothing), fields)
 end
 
-"HMAC-SHA256 (RFC 2104) over each frame's length and bytes. SHA's own `HMAC_CTX` is not type-stable."
-function signature(key::Bytes, frames::Vector{Bytes})
-    block = copyto!(zeros(UInt8, 64), length(key) > 64 ? sha256(key) : key)
-    inner = SHA256_CTX()
-    update!(inner, block .⊻ 0x36)
-    for frame in frames
-        update!(inner, UInt8[(length(frame) >> shift) % UInt8 for shift in 56:-8:0])
-        update!(inner, frame)
-    end
-    return sha256(append!(block .⊻ 0x5c, digest!(inner)))
-end
-
-"Takes the same time wherever the two differ."
-same_digest(a::Bytes, b::Bytes) = length(a) == length(b) && reduce(|, a .⊻ b) == 0
+as_map(@nospecialize(value)) = value isa Content ? value : throw(ProtocolError("a frame holds a $(typeof(value)), not a map"))

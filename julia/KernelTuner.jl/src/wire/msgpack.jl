@@ -23,8 +23,10 @@ function pack!(io::IOBuffer, @nospecialize(value), @nospecialize(lower))
     elseif value isa Float64
         write(io, 0xcb, hton(value))
     elseif value isa String
-        write_length(io, sizeof(value), 0xa0, 32, 0xdb)
-        write(io, value)
+        # A Julia string may hold any bytes, and the core refuses a message that is not all UTF-8.
+        text = isvalid(value) ? value : map(c -> isvalid(c) ? c : '\ufffd', value)
+        write_length(io, sizeof(text), 0xa0, 32, 0xdb)
+        write(io, text)
     elseif value isa Bytes
         write(io, 0xc6, hton(UInt32(length(value))), value)
     elseif value isa Vector{Any}
@@ -39,7 +41,7 @@ function pack!(io::IOBuffer, @nospecialize(value), @nospecialize(lower))
             pack!(io, item, lower)
         end
     elseif value isa Union{Vector,Tuple}
-        pack!(io, Any[value...], lower)
+        pack!(io, collect(Any, value), lower)
     else
         pack!(io, lower(value), lower)
     end
@@ -84,9 +86,10 @@ function unpack!(io::IOBuffer, @nospecialize(lift), depth::Int)
 end
 
 function unpack_list!(io::IOBuffer, length::Int, @nospecialize(lift), depth::Int)
-    items = Vector{Any}(undef, length)
-    for i in 1:length
-        items[i] = unpack!(io, lift, depth + 1)
+    # Grown as items arrive, since lists within lists may each claim the whole frame.
+    items = Any[]
+    for _ in 1:length
+        push!(items, unpack!(io, lift, depth + 1))
     end
     return items
 end

@@ -2,10 +2,11 @@
 
 const MORE, LONG, COMMAND = 0x01, 0x02, 0x04
 const MAX_FRAME_BYTES = 1 << 30
+const MAX_FRAMES = 1024
 
 "Connect to `tcp://host:port` or `ipc://path`, and shake hands."
 function dial(address::String)
-    tcp = match(r"^tcp://(.+):(\d+)$", address)
+    tcp = match(r"^tcp://(.+):(\d{1,5})$", address)
     if tcp !== nothing
         socket = Sockets.connect(String(tcp[1]), parse(Int, tcp[2]))
         Sockets.nagle(socket, false)
@@ -14,7 +15,7 @@ function dial(address::String)
     else
         throw(ProtocolError("the address $(repr(address)) starts with neither tcp:// nor ipc://"))
     end
-    shake_hands(socket)
+    connected(() -> shake_hands(socket))
     return socket
 end
 
@@ -38,7 +39,7 @@ function shake_hands(@nospecialize(socket::IO))
 end
 
 function write_frames(@nospecialize(socket::IO), frames::Vector{Bytes})
-    message = IOBuffer()
+    message = IOBuffer(; sizehint=sum(length, frames) + 9 * length(frames))
     for (i, frame) in enumerate(frames)
         write_frame(message, i < length(frames) ? MORE : 0x00, frame)
     end
@@ -60,6 +61,7 @@ function read_frames(@nospecialize(socket::IO))
         flags & COMMAND == 0 || continue
         push!(frames, body)
         flags & MORE == 0 && return frames
+        length(frames) < MAX_FRAMES || throw(ProtocolError("a message has more than $MAX_FRAMES frames"))
     end
 end
 
