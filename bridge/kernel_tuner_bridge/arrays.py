@@ -12,12 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from kernel_tuner_bridge.messages import Frame, ProtocolError
+from kernel_tuner_bridge.fields import items, optional, required
+from kernel_tuner_bridge.messages import MAX_FRAME_BYTES, Frame, ProtocolError
 from kernel_tuner_core.errors import ProblemError
 
 # Signing and copying a frame costs more than making a file from about here.
 SHARED_FROM_BYTES = 32 << 10
 
+_MAX_AXES = 32
 _NAMES = frozenset(
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 "  # noqa: SIM905
     "float16 float32 float64 complex64 complex128".split()
@@ -29,7 +31,7 @@ def spell(dtype: np.dtype[Any]) -> str | list[Any]:
         return [[name, spell(dtype[name].base), list(dtype[name].shape)] for name in dtype.names]
     if dtype.name not in _NAMES:
         raise ProblemError(
-            f"Elements of type {dtype} cannot be sent to a host. Use numbers or structs of them."
+            f"Elements of type {dtype} cannot be sent to another process. Use numbers or structs of them."
         )
     return dtype.name
 
@@ -57,21 +59,25 @@ class FramesAndFiles:
 
     folder: Path | None = None
     frames: Sequence[Frame] = ()
+    session: str = ""
 
     def put(self, data: NDArray[np.uint8]) -> dict[str, Any]:
-        if self.folder is None or data.size < SHARED_FROM_BYTES:
-            self.frames = (*self.frames, data.data)
-            return {"frame": len(self.frames) - 1}
-        name = f"{secrets.token_hex(8)}.array"
-        (self.folder / name).write_bytes(data.data)
-        return {"file": name}
+        if self.folder is not None and data.size >= SHARED_FROM_BYTES:
+            name = f"{self.session}-{secrets.token_hex(8)}.array"
+            (self.folder / name).write_bytes(data.data)
+            return {"file": name}
+        if data.size > MAX_FRAME_BYTES:
+            raise ProblemError(
+                f"An array of {data.size} bytes cannot go to another machine. The limit is {MAX_FRAME_BYTES}."
+            )
+        self.frames = (*self.frames, data.data)
+        return {"frame": len(self.frames) - 1}
 
     def get(self, place: Mapping[str, Any]) -> Frame:
-        if "file" not in place:
-            if place.get("frame") not in range(len(self.frames)):
-                raise ProtocolError(f"An array names frame {place.get('frame')!r} of {len(self.frames)}.")
-            return self.frames[int(place["frame"])]
-        name = place["file"]
+        if (name := optional(place, "file", str, None)) is None:
+            if (number := required(place, "frame", int)) not in range(len(self.frames)):
+                raise ProtocolError(f"An array names frame {number}, but the message has {len(self.frames)}.")
+            return self.frames[number]
         if self.folder is None or Path(name).name != name or not name.endswith(".array"):
             raise ProtocolError(f"{name!r:.80} is not an array file of this session's shared folder.")
         with (self.folder / name).open("rb") as file:
@@ -102,7 +108,16 @@ def encode(array: NDArray[Any], carrier: Carrier) -> dict[str, Any]:
 
 
 def decode(fields: Mapping[str, Any], carrier: Carrier) -> NDArray[Any]:
-    dtype, shape, data = parse(fields["dtype"]), fields["shape"], carrier.get(fields)
-    if math.prod(shape) * dtype.itemsize != len(data):
-        raise ProtocolError(f"An array of {dtype} with shape {shape} cannot be made of {len(data)} bytes.")
-    return np.frombuffer(data, dtype).reshape(shape, order=fields["order"])
+    data = carrier.get(fields)
+    return view(data, fields.get("dtype"), items(fields, "shape", int), optional(fields, "order", str, "C"))
+
+
+def view(data: Frame, spelling: object, shape: list[int], order: str) -> NDArray[Any]:
+    dtype = parse(spelling)
+    if order not in ("C", "F"):
+        raise ProtocolError(f"An array's order is C or F, not {order!r:.80}.")
+    if len(shape) > _MAX_AXES or min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize != len(data):
+        raise ProtocolError(
+            f"An array of {dtype} with shape {shape!r:.80} cannot be made of {len(data)} bytes."
+        )
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if order == "F" else "C")

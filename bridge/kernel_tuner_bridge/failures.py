@@ -18,6 +18,10 @@ class HostLostError(TuningError):
     """The host has ended or disconnected."""
 
 
+class Cancelled(KeyboardInterrupt):
+    """Ends one request as Ctrl-C would, and not the server."""
+
+
 # A subclass stands before its base.
 _KINDS: dict[str, type[BaseException]] = {
     "interrupt": KeyboardInterrupt,
@@ -39,9 +43,11 @@ def to_content(error: BaseException) -> dict[str, str]:
 
 
 def from_content(content: Mapping[str, Any]) -> BaseException:
-    kind, message = content.get("kind", ""), str(content.get("message", ""))
+    kind, message = str(content.get("kind")), str(content.get("message") or "")
     if kind == "variant":
-        return VariantError(Status(content["status"]), message)
+        return VariantError(
+            Status.COMPILE if str(content.get("status")) == "compile" else Status.RUNTIME, message
+        )
     if kind == "lost":
         return DeviceLostError(Status.RUNTIME, message)
-    return _KINDS.get(kind, HostError)(message)
+    return Cancelled(message) if kind == "interrupt" else _KINDS.get(kind, TuningError)(message)

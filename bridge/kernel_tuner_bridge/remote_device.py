@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from kernel_tuner_bridge.failures import HostLostError
+from kernel_tuner_bridge.fields import Content, T, items, optional, required
+from kernel_tuner_bridge.messages import ProtocolError
 from kernel_tuner_core.measure.comparison import Mismatch, Tolerance
 from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, DeviceLostError, Inspection, Loaded
 from kernel_tuner_core.measure.variant import Binary, Variant
@@ -20,28 +22,35 @@ class RemoteDevice:
         self._ask_host = ask
         self._on_close = on_close
         self._dtypes: dict[int, np.dtype[Any]] = {}
+        self._resources: dict[int, dict[str, Any]] = {}
 
     def describe(self) -> DeviceInfo:
         reply = self._ask("describe")
-        limit, details = reply.get("max_group_size"), reply.get("details", {})
-        return DeviceInfo(reply["name"], reply["is_cpu"], limit, details=details)
+        return DeviceInfo(
+            required(reply, "name", str),
+            required(reply, "is_cpu", bool),
+            optional(reply, "max_group_size", int, None),
+            details=optional(reply, "details", dict, dict[str, Any]()),
+            notice=optional(reply, "notice", str, ""),
+            driver=optional(reply, "driver", str, ""),
+        )
 
     def hold(self, array: Any) -> Buffer:
-        buffer = Buffer(self._ask("hold", array=array)["buffer"])
+        buffer = Buffer(required(self._ask("hold", array=array), "buffer", int))
         if isinstance(array, np.ndarray):
             self._dtypes[buffer.id] = array.dtype
         return buffer
 
     def hold_reference(self, array: Any) -> Buffer:
-        return Buffer(self._ask("hold_reference", array=array)["buffer"])
+        return Buffer(required(self._ask("hold_reference", array=array), "buffer", int))
 
     def read(self, buffer: Buffer) -> Any:
-        array = self._ask("read", buffer=buffer.id)["array"]
+        reply = self._ask("read", buffer=buffer.id)
+        if buffer.id not in self._dtypes:
+            return reply.get("array")
         # The wire has one byte order and one layout of structs, which need not be the caller's.
-        return array.astype(self._dtypes[buffer.id], copy=False) if buffer.id in self._dtypes else array
-
-    def write(self, buffer: Buffer, array: Any) -> None:
-        self._ask("write", buffer=buffer.id, array=array)
+        array = required(reply, "array", np.ndarray)
+        return array.astype(self._dtypes[buffer.id], copy=not array.flags.writeable)
 
     def release(self, buffer: Buffer) -> None:
         self._dtypes.pop(buffer.id, None)
@@ -52,17 +61,28 @@ class RemoteDevice:
             self._ask("restore", buffers=_ids(buffers))
 
     def inspect(self, buffers: Sequence[Buffer]) -> list[Inspection]:
-        found = self._ask("inspect", buffers=_ids(buffers))["inspections"]
-        return [Inspection(one["changed"], one.get("overrun"), one.get("contained", True)) for one in found]
+        reply = self._ask("inspect", buffers=_ids(buffers))
+        return [
+            Inspection(
+                required(one, "changed", bool),
+                optional(one, "overrun", int, None),
+                optional(one, "contained", bool, True),
+            )
+            for one in _exactly(len(buffers), reply, "inspections", dict)
+        ]
 
     def compare(self, buffer: Buffer, reference: Buffer, tolerance: Tolerance) -> Mismatch | None:
-        found = self._ask("compare", buffer=buffer.id, reference=reference.id, **asdict(tolerance))[
-            "mismatch"
-        ]
-        if found is None:
+        reply = self._ask("compare", buffer=buffer.id, reference=reference.id, **asdict(tolerance))
+        if (found := optional(reply, "mismatch", dict, None)) is None:
             return None
-        facts = (found[name] for name in ("expected", "actual", "differing", "compared", "field"))
-        return Mismatch(tuple(found["index"]), *facts)
+        return Mismatch(
+            tuple(items(found, "index", int)),
+            required(found, "expected", str),
+            required(found, "actual", str),
+            required(found, "differing", int),
+            required(found, "compared", int),
+            optional(found, "field", str, ""),
+        )
 
     def load(self, variant: Variant, binary: Binary | None) -> Loaded:
         reply = self._ask(
@@ -73,17 +93,22 @@ class RemoteDevice:
             values=variant.values,
             slotless=sorted(variant.slotless),
         )
-        return Loaded(reply["kernel"], resources=reply.get("resources", {}))
+        kernel = required(reply, "kernel", int)
+        resources = self._resources[kernel] = optional(reply, "resources", dict, dict[str, Any]())
+        return Loaded(kernel, resources=resources)
 
     def prepare(self, call: Call) -> None:
-        self._ask("prepare", **_call_fields(call))
+        reply = self._ask("prepare", **_call_fields(call))
+        # A host that compiles only now learns only now what the variant uses.
+        self._resources[call.kernel].update(optional(reply, "resources", dict, ()))
 
     def unload(self, kernel: int) -> None:
+        self._resources.pop(kernel, None)
         self._ask("unload", kernel=kernel)
 
     def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
         reply = self._ask("launch", **_call_fields(call), repeat=repeat, restore=_ids(restore), flush=flush)
-        return [float(time) for time in reply["times"]]
+        return _exactly(repeat, reply, "times", float)
 
     def close(self) -> None:
         self._on_close()
@@ -93,6 +118,12 @@ class RemoteDevice:
             return self._ask_host(kind, content)
         except HostLostError as error:
             raise DeviceLostError(Status.RUNTIME, str(error)) from None
+
+
+def _exactly(count: int, reply: Content, name: str, kind: type[T]) -> list[T]:
+    if len(found := items(reply, name, kind)) != count:
+        raise ProtocolError(f"The host was asked for {count} {name}, and gave {len(found)}.")
+    return found
 
 
 def _ids(buffers: Sequence[Buffer]) -> list[int]:

@@ -10,10 +10,15 @@ import numpy as np
 
 from kernel_tuner_bridge import arrays
 from kernel_tuner_bridge.arrays import Carrier
+from kernel_tuner_bridge.fields import items, optional, required
 from kernel_tuner_bridge.messages import Frame, ProtocolError
 from kernel_tuner_core.errors import ProblemError
-from kernel_tuner_core.measure.arguments import HostValue
+from kernel_tuner_core.measure.arguments import HostValue, LocalMemory
 from kernel_tuner_core.measure.device import Buffer
+
+MAX_DEPTH = 64
+
+_LEAVES = frozenset({type(None), bool, int, float, str, bytes})
 
 
 @dataclass(frozen=True)
@@ -26,28 +31,63 @@ class HostFunction:
 
 @dataclass(frozen=True)
 class Choice:
-    """A `Tunable` as it arrives, before a function among its keys has been tied to its host."""
+    """A `Tunable` on the wire, where a function among its keys is not tied to its host."""
 
     key: str | HostFunction
-    choices: tuple[tuple[Any, Any], ...]
+    choices: list[list[Any]]
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A `ReferenceKernel` on the wire."""
+
+    name: str
+    source: Any
+    params: dict[str, Any]
+    problem_size: Any
+    outputs: list[int] | None
+
+
+_TAGS = {HostFunction: "function", Choice: "tunable", Reference: "reference", Buffer: "buffer"}
 
 
 def pack(content: Mapping[str, Any], carrier: Carrier) -> bytes:
-    # Without strict_types, NumPy's float64 would pass as the float that it inherits from.
-    packed: bytes = msgpack.packb(content, default=partial(_tagged, carrier), strict_types=True)
+    # With strict_types, subclasses and tuples reach `_tagged` too.
+    packed: bytes = msgpack.packb(
+        content, default=partial(_tagged, carrier), strict_types=True, unicode_errors="replace"
+    )
     return packed
 
 
 def unpack(packed: Frame, carrier: Carrier) -> dict[str, Any]:
     try:
-        content = msgpack.unpackb(packed, object_hook=partial(_untagged, carrier))
+        # A compiler's message or a comment in a source may be in any encoding.
+        content = _lifted(msgpack.unpackb(packed, unicode_errors="replace"), carrier, 1)
     except ProtocolError:
         raise
-    except (ValueError, TypeError, LookupError, OSError, RecursionError, msgpack.UnpackException) as error:
+    except msgpack.StackError:
+        raise _too_deep() from None
+    except (ValueError, TypeError, OverflowError, OSError, msgpack.UnpackException) as error:
         raise ProtocolError(f"The content cannot be read: {error!r:.200}") from error
     if not isinstance(content, dict):
         raise ProtocolError(f"The content must be a map, not {type(content).__name__}.")
     return content
+
+
+def plain(value: Any) -> Any:
+    """Results in msgpack's own types, so that a host can read them without knowing any others."""
+    if type(value) in (float, str, bool) or value is None:
+        return value
+    match value:
+        case int():
+            return int(value) if -(2**63) <= value < 2**64 else float(value)
+        case Mapping():
+            return {str(key): plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case np.ndarray() | np.generic():
+            return plain(value.tolist())
+    return str(value)
 
 
 def _tagged(carrier: Carrier, value: Any) -> Any:
@@ -60,18 +100,16 @@ def _tagged(carrier: Carrier, value: Any) -> Any:
             scalar = np.asarray(value)
             dtype = arrays.spell(scalar.dtype)
             return {"$": "scalar", "dtype": dtype, "data": scalar.astype(arrays.parse(dtype)).tobytes()}
-        case HostValue(index, label, shape, dtype, payload):
-            data = np.frombuffer(payload, np.uint8) if payload else None
+        case HostValue(payload=payload):
             return {
                 "$": "host",
-                "index": index,
-                "label": label,
-                "shape": shape,
-                "dtype": dtype,
-                "payload": data,
+                **vars(value),
+                "payload": np.frombuffer(payload, np.uint8) if payload else None,
             }
-        case Buffer(number):
-            return {"$": "buffer", "id": number}
+        case HostFunction() | Choice() | Reference() | Buffer():
+            return {"$": _TAGS[type(value)], **vars(value)}
+        case LocalMemory(size):
+            return {"$": "local", "bytes": size}
         case Mapping():
             return {str(key): item for key, item in value.items()}
         case tuple() | list() | range():
@@ -79,29 +117,63 @@ def _tagged(carrier: Carrier, value: Any) -> Any:
         case str():
             return str.__str__(value) + ""
     raise ProblemError(
-        f"{value!r:.80} cannot be sent to a host. Use numbers, text, tuples, or NumPy arrays and scalars."
+        f"{value!r:.80} cannot be sent to another process. Use numbers, text, tuples, or NumPy arrays and scalars."
     )
 
 
-def _untagged(carrier: Carrier, fields: dict[str, Any]) -> Any:
-    match fields.get("$"):
-        case None:
-            return fields
+def _lifted(value: Any, carrier: Carrier, depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise _too_deep()
+    if type(value) is list:
+        return [item if type(item) in _LEAVES else _lifted(item, carrier, depth + 1) for item in value]
+    if type(value) is not dict:
+        if type(value) in _LEAVES:
+            return value
+        raise ProtocolError("msgpack's extension types are not part of the protocol.")
+    for key, item in value.items():
+        if type(key) is not str:
+            raise ProtocolError(f"A map's key must be text, not {key!r:.80}.")
+        if type(item) not in _LEAVES:
+            value[key] = _lifted(item, carrier, depth + 1)
+    return _untagged(value, carrier) if "$" in value else value
+
+
+def _too_deep() -> ProtocolError:
+    return ProtocolError(f"The content is nested more than {MAX_DEPTH} deep.")
+
+
+def _untagged(fields: dict[str, Any], carrier: Carrier) -> Any:
+    match required(fields, "$", str):
         case "array":
             return arrays.decode(fields, carrier)
         case "scalar":
-            return np.frombuffer(fields["data"], arrays.parse(fields["dtype"]))[0]
+            return arrays.view(required(fields, "data", bytes), fields.get("dtype"), [], "C")[()]
         case "host":
-            shape, payload = fields.get("shape"), fields.get("payload")
+            payload = optional(fields, "payload", np.ndarray, None)
             return HostValue(
-                fields["index"],
-                fields["label"],
-                None if shape is None else tuple(shape),
-                fields.get("dtype", ""),
-                b"" if payload is None else np.asarray(payload).tobytes(),
+                required(fields, "index", int),
+                required(fields, "label", str),
+                None if fields.get("shape") is None else tuple(items(fields, "shape", int)),
+                optional(fields, "dtype", str, ""),
+                b"" if payload is None else payload.tobytes(),
             )
         case "function":
-            return HostFunction(fields["index"], fields["label"])
+            return HostFunction(required(fields, "index", int), required(fields, "label", str))
         case "tunable":
-            return Choice(fields["key"], tuple((key, value) for key, value in fields["choices"]))
+            key = (
+                fields["key"] if isinstance(fields.get("key"), HostFunction) else required(fields, "key", str)
+            )
+            return Choice(key, [[value, choice] for value, choice in items(fields, "choices", list)])
+        case "reference":
+            return Reference(
+                required(fields, "name", str),
+                fields.get("source"),
+                optional(fields, "params", dict, dict[str, Any]()),
+                fields.get("problem_size"),
+                None if fields.get("outputs") is None else items(fields, "outputs", int),
+            )
+        case "local":
+            return LocalMemory(required(fields, "bytes", int))
+        case "buffer":
+            return Buffer(required(fields, "id", int))
     raise ProtocolError(f"There is no kind of value called {fields['$']!r:.80}.")

@@ -1,0 +1,156 @@
+"""A Python caller's values as the wire takes them. Its functions stay here, and the core calls them."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_bridge.fields import Content, items, required
+from kernel_tuner_bridge.messages import ProtocolError
+from kernel_tuner_bridge.values import Choice, HostFunction, Reference, plain
+from kernel_tuner_core.api.kernel_options import ReferenceKernel, _comparator, on_host
+from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.arguments import Tunable
+from kernel_tuner_core.report.result import Result
+from kernel_tuner_core.search import stop
+from kernel_tuner_core.space.checks import Check, Verdict
+from kernel_tuner_core.space.grid import Grid
+from kernel_tuner_core.space.restrictions import as_list, make_checks
+from kernel_tuner_core.storage.recorded import hashable
+
+_LIMITS = {
+    stop.Trials: "trials",
+    stop.Fraction: "fraction",
+    stop.Time: "time",
+    stop.Target: "target",
+    stop.NoImprovement: "no_improvement",
+}
+_JOINS = {stop._Either: "any", stop._Both: "all"}
+
+
+class Offer:
+    def __init__(self, parameters: Mapping[str, Any]) -> None:
+        self._grid = Grid(parameters)
+        self.parameters = [[name, list(values)] for name, values in self._grid.parameters.items()]
+        self._functions: list[Callable[[list[list[Any]]], list[Any]]] = []
+        """Each takes a batch of argument lists."""
+
+    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._option(name, value, given) for name, value in given.items() if value is not None}
+
+    def lowered(self, value: Any) -> Any:
+        match value := on_host(value):
+            case Tunable():
+                choices = [[key, self.lowered(choice)] for key, choice in value.choices.items()]
+                return Choice(self.lowered(value.key), choices)
+            case ReferenceKernel(name, source, params, size, outputs):
+                return Reference(
+                    name, self.lowered(source), dict(params), self.lowered(size), self.lowered(outputs)
+                )
+            case list() | tuple():
+                return [self.lowered(item) for item in value]
+            case Mapping():
+                return {key: self.lowered(item) for key, item in value.items()}
+            case os.PathLike():
+                return os.fspath(value)
+        return self._function(value) if callable(value) else value
+
+    def serve(self, kind: str, content: Content) -> Content:
+        if kind != "call" or (index := required(content, "function", int)) not in range(len(self._functions)):
+            raise ProtocolError(f"The core sent {kind!r:.80} for something that this request did not offer.")
+        return {"results": self._functions[index](items(content, "calls", list))}
+
+    def native(self, record: Any) -> Any:
+        """A tuple travels as a list."""
+        if not isinstance(record, dict):
+            return record
+        return {
+            name: hashable(value) if name in self._grid.parameters else value
+            for name, value in record.items()
+        }
+
+    def results(self, reply: Content) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        env = required(reply, "env", dict)
+        for name in env.keys() & {"best_config", "ties"}:
+            env[name] = (
+                list(map(self.native, env[name])) if isinstance(env[name], list) else self.native(env[name])
+            )
+        return [self.native(record) for record in items(reply, "results", dict)], env
+
+    def _option(self, name: str, value: Any, others: Mapping[str, Any]) -> Any:
+        match name:
+            case "restrictions":
+                return [self._restriction(item) for item in as_list(value)]
+            case "metrics" | "objectives" if isinstance(value, Mapping):
+                return [[key, self.lowered(item)] for key, item in value.items()]
+            case "stop":
+                return self._stop(stop.as_stop(value))
+            case "verify":
+                return self._function(partial(_judged, _comparator(value, others.get("atol"))))
+            case "warm_start":
+                runs = value if isinstance(value, list | tuple) and not _is_records(value) else [value]
+                return [plain(run.table) if isinstance(run, Result) else self.lowered(run) for run in runs]
+            case "strategy" | "observers" if value and not isinstance(value, str):
+                raise ProblemError(
+                    f"{name} cannot be an object of this process: the search runs in the server."
+                )
+        return self.lowered(value)
+
+    def _function(self, function: Callable[..., Any]) -> HostFunction:
+        def once(arguments: list[Any]) -> Any:
+            given = [a.copy() if isinstance(a, np.ndarray) else self.native(a) for a in arguments]
+            returned = function(*given)
+            if returned is None and any(isinstance(a, np.ndarray) for a in given):
+                # An answer function has written into its arguments, as the kernel does.
+                returned = [b if _differs(a, b) else None for a, b in zip(arguments, given, strict=True)]
+            return self.lowered(returned)
+
+        return self._batched(lambda calls: list(map(once, calls)), function)
+
+    def _batched(self, serve: Callable[[list[list[Any]]], list[Any]], origin: object) -> HostFunction:
+        self._functions.append(serve)
+        return HostFunction(len(self._functions) - 1, getattr(origin, "__name__", type(origin).__name__))
+
+    def _restriction(self, given: Any) -> Any:
+        if isinstance(given, str):
+            return given
+        return self._batched(partial(self._allowed, make_checks(self._grid, [given])), given)
+
+    def _allowed(self, checks: list[Check], calls: list[list[Any]]) -> list[Any]:
+        configurations = [self.native(configuration) for (configuration,) in calls]
+        rows = self._grid.array([self._grid.row(configuration) for configuration in configurations])
+        places = np.arange(len(rows))
+        for check in checks:
+            verdicts = check.judge(rows[places])
+            for place in places[verdicts == Verdict.RAISED][:1]:
+                check.explain(configurations[place])
+            places = places[verdicts == Verdict.ALLOWED]
+        return list(np.isin(np.arange(len(rows)), places).tolist())
+
+    def _stop(self, condition: stop.Stop) -> Content:
+        if isinstance(condition, stop._Either | stop._Both):
+            return {_JOINS[type(condition)]: [self._stop(condition.first), self._stop(condition.second)]}
+        if type(condition) in _LIMITS:
+            (limit,) = vars(condition).values()
+            return {_LIMITS[type(condition)]: plain(limit)}
+        names = inspect.signature(stop.Progress).parameters
+        return {"when": self._function(lambda p: condition.met(stop.Progress(*map(p.get, names))))}
+
+
+def _judged(verify: Callable[[Any, Any], Any], answer: Any, outputs: Any, _atol: object) -> bool | None:
+    try:
+        verdict = verify(answer, outputs)
+    except AssertionError:
+        return False
+    return None if verdict is None else bool(np.all(verdict))
+
+
+def _differs(before: Any, after: Any) -> bool:
+    return isinstance(before, np.ndarray) and before.tobytes() != after.tobytes()
+
+
+def _is_records(value: Any) -> bool:
+    return bool(value) and all(isinstance(item, Mapping) for item in value)

@@ -1,0 +1,119 @@
+"""Serves the requests of any number of hosts.
+
+Three kinds of thread share the work. The socket's thread answers an `ask` or `tell` that takes microseconds.
+Each session has a thread for its other requests. Jobs run on the main thread, one at a time.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from functools import partial
+from pathlib import Path
+
+from kernel_tuner_bridge.endpoint import Endpoint
+from kernel_tuner_bridge.fields import Content, optional
+from kernel_tuner_bridge.listening import Listening
+from kernel_tuner_bridge.messages import Message, ProtocolError
+from kernel_tuner_bridge.peer import Peer
+from kernel_tuner_bridge.server import database, kernels, output
+from kernel_tuner_bridge.server.host import Host
+from kernel_tuner_bridge.server.jobs import Jobs
+from kernel_tuner_bridge.server.searches import Searches, WouldWaitError
+from kernel_tuner_bridge.server.turns import Turns
+from kernel_tuner_core.errors import ProblemError, suggestion
+
+Handler = Callable[[Host, Content], Content]
+
+_JOBS: dict[str, Handler] = {"tune": kernels.tune, "run": kernels.run, "tune_flags": kernels.tune_flags}
+_QUICK_BYTES = 4096
+_CLOSING_SECONDS = 1.0
+
+
+class Server:
+    def __init__(self, listening: Listening) -> None:
+        turns = Turns()
+        self.jobs, self._searches = Jobs(turns), Searches(turns)
+        self._home = Path.cwd()
+        self._handlers: dict[str, Handler] = {
+            "open": self._searches.open,
+            "ask": self._searches.ask,
+            "tell": self._searches.tell,
+            "best": self._searches.best,
+            "close": self._searches.close,
+            "look_up": database.look_up,
+            "remember": database.remember,
+            "export": database.export,
+        }
+        self._threads: dict[Peer, threading.Thread] = {}
+        self.endpoint = Endpoint(listening, self)
+
+    def serve_forever(self) -> None:
+        """Ends with `KeyboardInterrupt`, once the host whose job was cut short has been told."""
+        output.route_warnings()
+        self.jobs.run_forever()
+
+    def close(self) -> None:
+        self.endpoint.close()
+        # Sessions close their caches on their own threads.
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for thread in list(self._threads.values()):
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+    def take(self, peer: Peer, request: Message) -> bool:
+        if request.type in ("ask", "tell") and len(request.content) < _QUICK_BYTES and not request.buffers:
+            try:
+                peer.send("result", self._searches.at_once(peer, request), request.first_id)
+                return True
+            except WouldWaitError:
+                pass
+            except Exception as error:
+                peer.refuse(request, error)
+                return True
+        if request.type == "bye":
+            self.endpoint.end(peer, vanished=False)
+            peer.send("result", {}, request.first_id)
+            return True
+        if peer not in self._threads:
+            self._threads[peer] = threading.Thread(target=self._attend, args=(peer,), daemon=True)
+            self._threads[peer].start()
+        return False
+
+    def serve(self, peer: Peer, request: Message) -> None:
+        with output.warnings_to(peer):
+            if request.type in _JOBS:
+                self.jobs.serve(peer, request, partial(self._job, peer, request))
+            else:
+                peer.reply(request, partial(self._answer, peer, request))
+
+    def _attend(self, peer: Peer) -> None:
+        try:
+            while not peer.ended and (message := peer.inbox.get()) is not None:
+                if message.reply_to is None:
+                    self.serve(peer, message)
+                del message  # Its arrays need not wait for the next one.
+        finally:
+            self._searches.leave_all(peer)
+            self.endpoint.connection.remove_arrays(peer.session)
+            del self._threads[peer]
+
+    def _answer(self, peer: Peer, request: Message) -> Content:
+        if request.type not in self._handlers:
+            known = [*self._handlers, *_JOBS, "bye"]
+            raise ProtocolError(
+                f"There is no request {request.type!r:.80}. {suggestion(request.type, known)}"
+            )
+        content = peer.content(request)
+        return self._handlers[request.type](self._host(peer, content), content)
+
+    def _job(self, peer: Peer, request: Message) -> Content:
+        content = peer.content(request)
+        host = self._host(peer, content)
+        with chdir(host.directory), output.printing_to(peer, optional(content, "columns", int, 0)):
+            return _JOBS[request.type](host, content)
+
+    def _host(self, peer: Peer, content: Content) -> Host:
+        given = optional(content, "directory", str, "")
+        if given and not (self._home / given).is_dir():
+            raise ProblemError(f"The core's machine has no directory {given!r:.200}.")
+        return Host(peer, self._home / given)

@@ -1,0 +1,41 @@
+"""`look_up`, `remember` and `export`: the tuning database for hosts that have no SQLite."""
+
+from kernel_tuner_bridge.fields import Content, optional, required
+from kernel_tuner_bridge.server.host import Host
+from kernel_tuner_bridge.server.records import trials_from
+from kernel_tuner_bridge.values import plain
+from kernel_tuner_core.storage.database import Database, Entry, Key
+
+
+def look_up(host: Host, content: Content) -> Content:
+    database, key = _database(host, content), _key(content)
+    if (entry := database.lookup(key)) is not None:
+        return {"entry": _fields(entry), "near": []}
+    return {"entry": None, "near": [_fields(other) for other in database.near(key)]}
+
+
+def remember(host: Host, content: Content) -> Content:
+    key, configuration = _key(content), required(content, "configuration", dict)
+    trials = trials_from(optional(content, "results", list, list[object]()), configuration)
+    name, value = required(content, "name", str), optional(content, "value", float, None)
+    return {"entry": _fields(_database(host, content).remember(key, name, configuration, value, trials))}
+
+
+def export(host: Host, content: Content) -> Content:
+    _database(host, content).export(host.path(content.get("path"), "path"))
+    return {}
+
+
+def _database(host: Host, content: Content) -> Database:
+    given = content.get("database")
+    return Database(None if given is None else host.path(given, "database"))
+
+
+def _key(content: Content) -> Key:
+    given = required(content, "key", dict)
+    return Key(*(required(Key._field_defaults | given, name, str) for name in Key._fields))
+
+
+def _fields(entry: Entry) -> Content:
+    trials = [configuration | dict(outcome.values) for configuration, outcome in entry.prior]
+    return dict(plain({**vars(entry), "key": entry.key._asdict(), "trials": trials}))

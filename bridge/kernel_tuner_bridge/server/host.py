@@ -1,0 +1,162 @@
+"""A request's values in the forms that the core takes, with its functions tied to the host that holds them."""
+
+import operator
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kernel_tuner_bridge.fields import Content, checked, items, optional, pairs
+from kernel_tuner_bridge.messages import ProtocolError
+from kernel_tuner_bridge.peer import Peer
+from kernel_tuner_bridge.server.records import trials_from
+from kernel_tuner_bridge.values import Choice, HostFunction, Reference, plain
+from kernel_tuner_core.api.kernel_options import ReferenceKernel
+from kernel_tuner_core.errors import ProblemError, suggestion
+from kernel_tuner_core.measure.arguments import HostValue, Tunable
+from kernel_tuner_core.report.result import Result, Tried
+from kernel_tuner_core.search import stop
+from kernel_tuner_core.space import BatchRestriction
+
+_LIMITS: dict[str, Callable[[Any], stop.Stop]] = {
+    "trials": stop.Trials,
+    "fraction": stop.Fraction,
+    "time": stop.Time,
+    "target": stop.Target,
+    "no_improvement": stop.NoImprovement,
+}
+# What the core takes on trust, since Python's own types would have told a Python caller.
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("strategy", "lang", "compiler", "julia_project"), str),
+    **dict.fromkeys(("device", "platform", "log"), int),
+    **dict.fromkeys(("quiet", "verbose", "flush_cache", "simulation_mode"), bool),
+    **dict.fromkeys(("strategy_options", "defines", "cmem_args", "texmem_args"), dict),
+    "observers": list,
+}
+
+
+class Host:
+    def __init__(self, peer: Peer, directory: Path) -> None:
+        self.peer, self.directory = peer, directory
+        self.offers_functions = False
+
+    def path(self, given: object, name: str) -> Path:
+        if "\0" in (text := checked(given, name, str)) or not text:
+            raise ProblemError(f"{name} is {text!r:.80}, which is no path.")
+        return self.directory / Path(text).expanduser()
+
+    def options(
+        self, content: Content, known: Collection[str], owner: str, names: Sequence[str]
+    ) -> dict[str, Any]:
+        """`names` are those of the parameters."""
+        options = {}
+        for name, value in optional(content, "options", dict, dict[str, Any]()).items():
+            if name not in known:
+                raise ProblemError(f"{owner} has no option {name!r:.80}. {suggestion(name, known)}")
+            if value is not None:
+                options[name] = self._option(name, checked(value, name, _KINDS.get(name, object)), names)
+        return options
+
+    def bound(self, value: Any) -> Any:
+        match value:
+            case HostFunction():
+                self.offers_functions = True
+                return lambda *arguments: self.bound(self._batch(value, [list(arguments)])[0])
+            case Choice(key, choices):
+                return Tunable(
+                    self.bound(key), {parameter_value(at): self.bound(item) for at, item in choices}
+                )
+            case Reference(name, source, params, size, outputs):
+                return ReferenceKernel(name, self.bound(source), params, self.bound(size), outputs)
+            case list():
+                return [self.bound(item) for item in value]
+            case dict():
+                return {key: self.bound(item) for key, item in value.items()}
+        return value
+
+    def _option(self, name: str, value: Any, names: Sequence[str]) -> Any:
+        match name:
+            case "restrictions":
+                return [self._restriction(item) for item in _listed(value)]
+            case "metrics":
+                return {key: self._formula(item, key) for key, item in pairs(value, name, object).items()}
+            case "objectives":
+                return pairs(value, name, bool)
+            case "objective":
+                return [checked(item, name, str) for item in _listed(value)]
+            case "objective_higher_is_better":
+                flags = [checked(item, name, bool) for item in _listed(value)]
+                return flags if isinstance(value, list) else flags[0]
+            case "groups":
+                return [items({name: group}, name, str) for group in checked(value, name, list)]
+            case "verify":
+                verify = self.bound(checked(value, name, HostFunction))
+                return lambda answer, outputs, atol=None: verify(answer, outputs, atol)
+            case "stop":
+                return self._stop(value)
+            case "cache":
+                return self.path(value, name)
+            case "warm_start":
+                return [self._earlier_run(item, names) for item in _listed(value)]
+            case "strategy_options" if isinstance(start := value.get("x0"), dict):
+                return {**value, "x0": {key: parameter_value(item) for key, item in start.items()}}
+        return self.bound(value)
+
+    def _batch(self, function: HostFunction, calls: list[list[Any]]) -> list[Any]:
+        results = self.peer.call("call", {"function": function.index, "calls": calls}).get("results")
+        if not isinstance(results, list) or len(results) != len(calls):
+            raise ProtocolError(f"{function.label} was called {len(calls)} times, and gave {results!r:.80}.")
+        return results
+
+    def _formula(self, item: object, name: str) -> Any:
+        if not isinstance(item, str | HostFunction):
+            raise ProblemError(f"{name} must be an expression or a function, not {item!r:.80}.")
+        return self.bound(item)
+
+    def _restriction(self, item: object) -> Any:
+        if not isinstance(item, HostFunction):
+            return self._formula(item, "A restriction")
+        self.offers_functions = True
+        return BatchRestriction(repr(item.label), lambda many: self._batch(item, [[one] for one in many]))
+
+    def _stop(self, condition: Any) -> stop.Stop:
+        match condition:
+            case {"any": [_, *_] as parts} | ([_, *_] as parts):
+                return reduce(operator.or_, map(self._stop, parts))
+            case {"all": [_, *_] as parts}:
+                return reduce(operator.and_, map(self._stop, parts))
+            case {"when": HostFunction() as function}:
+                met = self.bound(function)
+                return stop.When(lambda progress: met(plain(asdict(progress))))
+            case dict() if kinds := condition.keys() & _LIMITS.keys():
+                return reduce(operator.or_, (_LIMITS[kind](condition[kind]) for kind in sorted(kinds)))
+        raise ProblemError(f"{condition!r:.80} is not a stop condition. Give one such as {{trials: 100}}.")
+
+    def _earlier_run(self, item: object, names: Sequence[str]) -> Path | Result:
+        if not isinstance(item, list):
+            return self.path(item, "An item of warm_start")
+        return Result(tuple(Tried(*trial) for trial in trials_from(item, names)), objectives=(), front=())
+
+
+def parameters_from(content: Content) -> dict[str, list[Any]]:
+    given = pairs(content.get("parameters"), "parameters", list)
+    return {name: [parameter_value(value) for value in values] for name, values in given.items()}
+
+
+def parameter_value(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(map(parameter_value, value))
+    if (
+        value is None
+        or isinstance(value, str | HostValue)
+        or (np.isscalar(value) and not isinstance(value, np.void))
+    ):
+        return value
+    raise ProblemError(f"{value!r:.80} cannot be a parameter's value. Use numbers, text or lists of these.")
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
