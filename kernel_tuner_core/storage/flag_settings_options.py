@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,8 @@ MAX_RANGE = 100_000
 Words = tuple[str, ...]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+# Look-alikes of the space, hyphen and quotes.
+_TYPOGRAPHY = re.compile("[\xa0\u2000-\u2015\u2018-\u201f\u202f\u2212\u3000]")
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,11 @@ def words_of(node: Node) -> Words:
     if isinstance(node.value, list):
         return tuple(_spelling(item) for item in node)
     text = text_of(node)
+    if found := _TYPOGRAPHY.search(text):
+        node.fail(
+            f"{text!r} holds the character {unicodedata.name(found[0])}, as text copied from a page may. "
+            "Type it again, or give a list of words if it is meant."
+        )
     try:
         return tuple(shlex.split(text))
     except ValueError as error:

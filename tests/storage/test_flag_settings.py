@@ -72,6 +72,8 @@ def test_paths_that_leave_the_folder_still_work_in_a_copy():
         ({"sourcedir": "app"}, "no key 'sourcedir'. Did you mean 'source_dir'"),
         ({"make_cmd": None}, "'make_cmd' is missing"),
         ({"make_cmd": "gcc 'open"}, "make_cmd: cannot split"),
+        ({"make_cmd": "gcc\xa0-w"}, "make_cmd: .* NO-BREAK SPACE"),
+        ({"flags": {"a": {"flags": ["\u2013O2"]}}}, r"flags.a.flags\[0\]: .* EN DASH"),
         ({"make_cmd": "cd x && make"}, "make_cmd: no shell reads it"),
         ({"source_dir": "nowhere"}, "source_dir: there is no folder .*settings/nowhere or .*project/nowhere"),
         ({"source": "other.c"}, "source: there is no file"),

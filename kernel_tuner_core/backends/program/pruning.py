@@ -78,9 +78,12 @@ def _keeps_up(candidate: Build, winner: Build, usual: float, runs: Runs) -> bool
             if error.build is winner:
                 raise
             return False
+        # Noise only ever slows a run, so the best of a few says most.
+        best, bar = min(run.cost for run in own), min(run.cost for run in rival)
         if len(own) >= _FEWEST_ROUNDS:
-            # Noise only ever slows a run, so the best of a few says most.
-            best, bar = min(run.cost for run in own), min(run.cost for run in rival)
-            if best <= _AS_GOOD * min(bar, usual) or best > _CLEARLY_WORSE * bar:
-                return best <= _AS_GOOD * bar
-    return median(a.cost / b.cost for a, b in zip(own, rival, strict=True)) <= _AS_GOOD
+            if best <= _AS_GOOD * min(bar, usual):
+                return True
+            if best > _CLEARLY_WORSE * max(run.cost for run in rival):
+                return False
+    # On a noisy machine either sign alone would keep every other flag that does nothing.
+    return min(best / bar, median(a.cost / b.cost for a, b in zip(own, rival, strict=True))) <= _AS_GOOD
