@@ -1,21 +1,23 @@
 """CUDA C++ on NVIDIA GPUs: built by NVRTC or nvcc, launched through cuda-bindings or PyCUDA."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from kernel_tuner_core.backends.cuda.api import open_api
+from kernel_tuner_core.backends.cuda.application import ApplicationDriver, residents_of
 from kernel_tuner_core.backends.cuda.compiler import CudaCompiler
 from kernel_tuner_core.backends.cuda.driver import CudaDriver, describe
+from kernel_tuner_core.backends.cuda.foreign import is_on_device, stream_handle
 from kernel_tuner_core.backends.cuda.symbols import Symbols
-from kernel_tuner_core.measure.backend import Backend, Target
+from kernel_tuner_core.measure.backend import Backend, Context, Target
 from kernel_tuner_core.measure.device import Device, DeviceInfo
 from kernel_tuner_core.measure.driver_device import DriverDevice
 
 
 def backend(target: Target) -> Backend:
-    target.accept("CUDA", "cmem_args", "texmem_args", "smem_args", "compiler")
-    language = target.language or "cuda"
-    symbols = Symbols.of(target.settings.get("cmem_args", {}), target.settings.get("texmem_args", {}))
-    compiler = str(target.settings.get("compiler") or "")
+    language, symbols, compiler = _choices(target)
     return Backend(
         "CUDA",
         open_device=partial(_open_device, language, target.device, symbols, compiler),
@@ -23,9 +25,34 @@ def backend(target: Target) -> Backend:
     )
 
 
+def in_context(target: Target, arguments: Mapping[str, Any], queue: Any) -> Context | None:
+    arrays = {name: value for name, value in arguments.items() if is_on_device(value)}
+    if queue is None and not arrays:
+        return None
+    stream = None if queue is None else stream_handle(queue)
+    language, symbols, compiler = _choices(target)
+    open_api(language)  # It starts the driver, or says why it cannot.
+    place, residents = residents_of(arrays, stream)
+    same = replace(target, device=place.device)
+
+    def open_device() -> Device:
+        return DriverDevice(ApplicationDriver(open_api(language), place, symbols, compiler, queue))
+
+    own = replace(backend(same), open_device=open_device, settings=target.settings)
+    values = tuple(residents.get(name, value) for name, value in arguments.items())
+    return Context(own, same, values, identity=(place, stream))
+
+
 def devices() -> list[DeviceInfo]:
     api = open_api("cuda")
     return [describe(api, index) for index in range(api.device_count())]
+
+
+def _choices(target: Target) -> tuple[str, Symbols, str]:
+    """The language, the module's variables and the compiler."""
+    target.accept("CUDA", "cmem_args", "texmem_args", "smem_args", "compiler")
+    symbols = Symbols.of(target.settings.get("cmem_args", {}), target.settings.get("texmem_args", {}))
+    return target.language or "cuda", symbols, str(target.settings.get("compiler") or "")
 
 
 def _open_device(language: str, index: int, symbols: Symbols, compiler: str) -> Device:

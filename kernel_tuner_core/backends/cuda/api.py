@@ -1,5 +1,6 @@
 """The calls of NVIDIA's driver API that the backend makes, and the choice of a package to make them."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from kernel_tuner_core.errors import BackendUnavailableError
@@ -27,11 +28,11 @@ class Api(Protocol):
     def device_attribute(self, device: int, name: str) -> int:
         """`name` is what follows CU_DEVICE_ATTRIBUTE_."""
 
-    def retain_context(self, device: int) -> None:
-        """Take the primary context, which is the one that CuPy, PyTorch and the runtime API use."""
+    def retain_context(self, device: int, context: int) -> None:
+        """Take the application's context or, given 0, the primary one, as the runtime API would."""
 
     def release_context(self) -> None:
-        """Also frees the streams, events and pinned memory that were made here."""
+        """Also frees the streams and events that were made here."""
 
     def push_context(self) -> None: ...
 
@@ -44,9 +45,12 @@ class Api(Protocol):
     def allocate_pinned(self, size: int) -> tuple[Bytes, int]:
         """Host memory, and the address at which kernels see it."""
 
-    def write(self, address: int, data: Bytes) -> None: ...
+    def free_pinned(self, memory: Bytes) -> None: ...
 
-    def read(self, address: int, into: Bytes) -> None: ...
+    def write(self, address: int, data: Bytes, stream: Any) -> None:
+        """Like all that takes a stream, it has surely finished only after `synchronize`."""
+
+    def read(self, address: int, into: Bytes, stream: Any) -> None: ...
 
     def copy(self, target: int, source: int, size: int, stream: Any) -> None: ...
 
@@ -69,14 +73,26 @@ class Api(Protocol):
     def launch(self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], stream: Any) -> None:
         """`packed` holds the arguments as the kernel lays them out, each at its offset."""
 
-    def stream(self) -> Any:
-        """A stream that keeps order with `write` and `read`."""
+    def launcher(
+        self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], queue: Any
+    ) -> Callable[[int], object]:
+        """A quick `launch` of what `packed` then holds, on the handle of one of the application's streams.
+
+        `queue` is the application's own object for its stream, if it gave one.
+        """
+
+    def stream(self) -> Any: ...
 
     def synchronize(self, stream: Any) -> None: ...
+
+    def synchronize_context(self) -> None: ...
 
     def event(self) -> Any: ...
 
     def record(self, event: Any, stream: Any) -> None: ...
+
+    def wait(self, stream: Any, event: Any) -> None:
+        """Hold the stream's later work until the event, as last recorded, has passed."""
 
     def elapsed(self, start: Any, end: Any) -> float:
         """Milliseconds between two events that have passed."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -22,9 +23,7 @@ def call(function: Any, *arguments: Any) -> Any:
     """The function's result, or a list if it has several."""
     status, *results = function(*arguments)
     if status:
-        failed, text = driver.cuGetErrorString(status)
-        meaning = "" if failed else f" ({text.decode()})"
-        raise DriverError(f"{function.__name__} failed with {status.name}{meaning}")
+        raise _failure(function, status)
     return results[0] if len(results) == 1 else results
 
 
@@ -66,16 +65,20 @@ class BindingsApi:
         attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call(driver.cuDeviceGetAttribute, attribute, call(driver.cuDeviceGet, device)))
 
-    def retain_context(self, device: int) -> None:
-        self._device = call(driver.cuDeviceGet, device)
-        self._context = call(driver.cuDevicePrimaryCtxRetain, self._device)
+    def retain_context(self, device: int, context: int) -> None:
+        self._retained = None if context else call(driver.cuDeviceGet, device)
+        self._context = (
+            driver.CUcontext(context) if context else call(driver.cuDevicePrimaryCtxRetain, self._retained)
+        )
 
     def release_context(self) -> None:
         # The statuses are dropped: in a poisoned context these fail, and there is nothing more to do.
-        driver.cuCtxPushCurrent(self._context)
-        self._owned.close()
-        driver.cuCtxPopCurrent()
-        driver.cuDevicePrimaryCtxRelease(self._device)
+        (failed,) = driver.cuCtxPushCurrent(self._context)
+        if not failed:
+            self._owned.close()
+            driver.cuCtxPopCurrent()
+        if self._retained is not None:
+            driver.cuDevicePrimaryCtxRelease(self._retained)
 
     def push_context(self) -> None:
         call(driver.cuCtxPushCurrent, self._context)
@@ -91,15 +94,17 @@ class BindingsApi:
 
     def allocate_pinned(self, size: int) -> tuple[Bytes, int]:
         host = int(call(driver.cuMemHostAlloc, size, driver.CU_MEMHOSTALLOC_DEVICEMAP))
-        self._owned.callback(driver.cuMemFreeHost, host)
         array = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(host))
         return array, int(call(driver.cuMemHostGetDevicePointer, host, 0))
 
-    def write(self, address: int, data: Bytes) -> None:
-        call(driver.cuMemcpyHtoD, address, data.ctypes.data, data.size)
+    def free_pinned(self, memory: Bytes) -> None:
+        call(driver.cuMemFreeHost, memory.ctypes.data)
 
-    def read(self, address: int, into: Bytes) -> None:
-        call(driver.cuMemcpyDtoH, into.ctypes.data, address, into.size)
+    def write(self, address: int, data: Bytes, stream: Any) -> None:
+        call(driver.cuMemcpyHtoDAsync, address, data.ctypes.data, data.size, stream)
+
+    def read(self, address: int, into: Bytes, stream: Any) -> None:
+        call(driver.cuMemcpyDtoHAsync, into.ctypes.data, address, into.size, stream)
 
     def copy(self, target: int, source: int, size: int, stream: Any) -> None:
         call(driver.cuMemcpyDtoDAsync, target, source, size, stream)
@@ -127,10 +132,23 @@ class BindingsApi:
         call(driver.cuFuncSetAttribute, function, _function_attribute(name), value)
 
     def launch(self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], stream: Any) -> None:
+        self.launcher(function, launch, packed, offsets, None)(stream)
+
+    def launcher(
+        self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], queue: Any
+    ) -> Callable[[int], object]:
         start = packed.ctypes.data
-        pointers = np.array([start + offset for offset in offsets], np.uintp)
-        geometry = (*launch.groups, *launch.group_size, launch.shared_bytes)
-        call(driver.cuLaunchKernel, function, *geometry, stream, pointers.ctypes.data if offsets else 0, 0)
+        pointers = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
+        parameters = ctypes.addressof(pointers) if offsets else 0
+        fixed = (function, *launch.groups, *launch.group_size, launch.shared_bytes)
+        launch_kernel = driver.cuLaunchKernel
+
+        def enqueue(stream: int, _kept_alive: object = (packed, pointers)) -> None:
+            (status,) = launch_kernel(*fixed, stream, parameters, 0)
+            if status:
+                raise _failure(launch_kernel, status)
+
+        return enqueue
 
     def stream(self) -> Any:
         stream = call(driver.cuStreamCreate, 0)
@@ -140,6 +158,9 @@ class BindingsApi:
     def synchronize(self, stream: Any) -> None:
         call(driver.cuStreamSynchronize, stream)
 
+    def synchronize_context(self) -> None:
+        call(driver.cuCtxSynchronize)
+
     def event(self) -> Any:
         event = call(driver.cuEventCreate, 0)
         self._owned.callback(driver.cuEventDestroy, event)
@@ -148,8 +169,17 @@ class BindingsApi:
     def record(self, event: Any, stream: Any) -> None:
         call(driver.cuEventRecord, event, stream)
 
+    def wait(self, stream: Any, event: Any) -> None:
+        call(driver.cuStreamWaitEvent, stream, event, 0)
+
     def elapsed(self, start: Any, end: Any) -> float:
         return float(call(driver.cuEventElapsedTime, start, end))
+
+
+def _failure(function: Any, status: Any) -> DriverError:
+    failed, text = driver.cuGetErrorString(status)
+    meaning = "" if failed else f" ({text.decode()})"
+    return DriverError(f"{function.__name__} failed with {status.name}{meaning}")
 
 
 def _function_attribute(name: str) -> Any:

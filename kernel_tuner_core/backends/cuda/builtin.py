@@ -21,6 +21,7 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64", "complex64", "complex128
 # A few milliseconds. The wait runs out when queueing itself waits for the device: under
 # CUDA_LAUNCH_BLOCKING or a profiler, or when a first launch makes the driver grow its local memory.
 _PATIENCE_CYCLES = 5_000_000
+_PATIENCE_CYCLES_PER_STEP = 200_000
 
 
 def builtin_cubin(device: DeviceInfo, compiler: str) -> bytes:
@@ -60,19 +61,20 @@ class Builtins:
         self._module = api.load_module(cubin)
         self._functions: dict[str, Any] = {}
         self._found = api.allocate(16)
-        opened, self._opened_address = api.allocate_pinned(4)
-        self._opened = opened.view(np.uint32)
+        self._pinned, self._opened_address = api.allocate_pinned(4)
+        self._opened = self._pinned.view(np.uint32)
         self._opened[0] = 0
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, steps: int) -> Iterator[None]:
         """Work queued within starts together at the end.
 
         On an idle stream a start event passes at once, and the time that Python then takes to launch,
         ten microseconds or more, would count as the kernel's.
         """
         ticket = (int(self._opened[0]) + 1) % 2**32
-        arguments = struct.pack("=QI4xq", self._opened_address, ticket, _PATIENCE_CYCLES)
+        patience = _PATIENCE_CYCLES + steps * _PATIENCE_CYCLES_PER_STEP
+        arguments = struct.pack("=QI4xq", self._opened_address, ticket, patience)
         self._launch("gate", 1, 1, arguments, [0, 8, 16])
         try:
             yield
@@ -88,14 +90,15 @@ class Builtins:
         found = np.empty(2, np.uint64)
         self._api.clear(self._found, found.nbytes, self._stream)
         self._launch(kernel, groups, _GROUP, arguments, list(range(0, len(arguments), 8)))
+        self._api.read(self._found, found.view(np.uint8), self._stream)
         self._api.synchronize(self._stream)
-        self._api.read(self._found, found.view(np.uint8))
         return int(found[0]), int(~found[1]) if found[0] else 0
 
     def close(self) -> None:
         self._functions.clear()
         self._api.unload_module(self._module)
         self._api.free(self._found)
+        self._api.free_pinned(self._pinned)
 
     def _launch(self, kernel: str, groups: int, group: int, arguments: bytes, offsets: list[int]) -> None:
         if kernel not in self._functions:

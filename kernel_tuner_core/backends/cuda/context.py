@@ -10,11 +10,13 @@ from kernel_tuner_core.search.outcome import Status
 
 
 class Context:
-    def __init__(self, api: Api, device: int) -> None:
+    """`handle` is that of the application's context, or 0 for the device's primary one."""
+
+    def __init__(self, api: Api, device: int, handle: int) -> None:
         self._api = api
         self.lost = False
         try:
-            api.retain_context(device)
+            api.retain_context(device, handle)
             with self._pushed():
                 self.stream = api.stream()
         except api.error as error:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from kernel_tuner_core.backends.cuda.builtin import Builtins, builtin_cubin, com
 from kernel_tuner_core.backends.cuda.context import Context
 from kernel_tuner_core.backends.cuda.limits import ATTRIBUTES, check_fit
 from kernel_tuner_core.backends.cuda.packing import Layout, address
+from kernel_tuner_core.backends.cuda.streams import Enqueue, Streams
 from kernel_tuner_core.backends.cuda.symbols import Symbols, Texture, find_symbol
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
 from kernel_tuner_core.measure.device import DeviceInfo, DeviceLostError, Launch, VariantError
 from kernel_tuner_core.measure.driver import Bytes, Kernel, Region
+from kernel_tuner_core.measure.pipeline import Copying, Running, Step
 from kernel_tuner_core.measure.variant import Binary, Variant
 from kernel_tuner_core.search.outcome import Status
 
@@ -38,7 +41,8 @@ def describe(api: Api, index: int) -> DeviceInfo:
         "device_properties": limits,
     }
     shape = limits["MAX_BLOCK_DIM_X"], limits["MAX_BLOCK_DIM_Y"], limits["MAX_BLOCK_DIM_Z"]
-    return DeviceInfo(details["device_name"], False, limits["MAX_THREADS_PER_BLOCK"], shape, details)
+    name, driver = details["device_name"], f"CUDA {details['cuda_version']}"
+    return DeviceInfo(name, False, limits["MAX_THREADS_PER_BLOCK"], shape, details, driver=driver)
 
 
 @dataclass
@@ -50,19 +54,20 @@ class _Function:
 
 
 class CudaDriver:
-    def __init__(self, api: Api, index: int, symbols: Symbols, compiler: str) -> None:
+    def __init__(self, api: Api, index: int, symbols: Symbols, compiler: str, context: int = 0) -> None:
         self._api = api
         self._info = describe(api, index)
         self._limits = self._info.details["device_properties"]
         cubin = builtin_cubin(self._info, compiler)
-        self._context = Context(api, index)
+        self._context = Context(api, index, context)
         self._stream = self._context.stream
         self._cleanup = ExitStack()
         self._eviction: int | None = None
         with self._context.current():
-            self._start, self._end = api.event(), api.event()
             self._builtins = Builtins(api, self._stream, cubin, self._limits["MULTIPROCESSOR_COUNT"])
             self._cleanup.callback(self._builtins.close)
+            self._streams = Streams(api, self._stream, self._builtins)
+            self._cleanup.callback(self._streams.close)
             textures = {name: self._texture(name, texture) for name, texture in symbols.textures.items()}
         self._variables = {**symbols.constants, **textures}
 
@@ -88,11 +93,13 @@ class CudaDriver:
 
     def write(self, region: Region, data: Bytes) -> None:
         with self._context.current():
-            self._api.write(address(region), data)
+            self._api.write(address(region), data, self._stream)
+            self._api.synchronize(self._stream)
 
     def read(self, region: Region, into: Bytes) -> None:
         with self._context.current():
-            self._api.read(address(region), into)
+            self._api.read(address(region), into, self._stream)
+            self._api.synchronize(self._stream)
 
     def copy(self, target: Region, source: Region) -> None:
         with self._context.current():
@@ -103,9 +110,8 @@ class CudaDriver:
         one, other = address(first), address(second)
         width = next(width for width in (8, 4, 2, 1) if not (one | other | first.size) % width)
         with self._context.current():
-            return not self._builtins.differences(f"differ_bits{8 * width}", one, other, first.size // width)[
-                0
-            ]
+            count, _ = self._builtins.differences(f"differ_bits{8 * width}", one, other, first.size // width)
+        return not count
 
     def differences(
         self, actual: Region, expected: Region, dtype: np.dtype[Any], atol: float, rtol: float
@@ -135,20 +141,19 @@ class CudaDriver:
                 self._api.unload_module(kernel.handle.module)
 
     def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
-        api, stream, loaded = self._api, self._stream, kernel.handle
-        check_fit(launch, self._limits, loaded.attributes)
-        packed = loaded.layout.pack(arguments)
+        return self.run_together([Step(Running(kernel, launch, arguments))])[0]
+
+    def run_together(self, steps: Sequence[Step[Running | Copying]]) -> tuple[float, list[float]]:
+        sizes = [step.action.host.size if isinstance(step.action, Copying) else 0 for step in steps]
         with self._context.current():
-            if launch.shared_bytes > loaded.attributes[_DYNAMIC_SHARED]:
-                # Beyond 48 KiB, a kernel has to opt in.
-                api.set_function_attribute(loaded.function, _DYNAMIC_SHARED, launch.shared_bytes)
-                loaded.attributes[_DYNAMIC_SHARED] = launch.shared_bytes
-            with self._builtins.held():
-                api.record(self._start, stream)
-                api.launch(loaded.function, launch, packed, loaded.layout.offsets, stream)
-                api.record(self._end, stream)
-            api.synchronize(stream)
-            return api.elapsed(self._start, self._end)
+            staged = list(zip(steps, self._streams.staging(sizes), strict=True))
+            # All is checked and packed first, so that a refused step leaves nothing half done.
+            ready = [Step(self._enqueuer(s.action, memory), s.queue, s.after) for s, memory in staged]
+            times = self._streams.run(ready)
+        for step, memory in staged:
+            if isinstance(step.action, Copying) and not step.action.upload:
+                step.action.host[:] = memory
+        return times
 
     def evict_cache(self) -> None:
         size = 2 * self._limits["L2_CACHE_SIZE"]
@@ -163,6 +168,28 @@ class CudaDriver:
         with suppress(VariantError), self._context.current():
             self._cleanup.close()
         self._api.release_context()
+
+    def _prepared(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> Bytes:
+        """The packed arguments of a launch that the kernel is now ready for."""
+        loaded = kernel.handle
+        check_fit(launch, self._limits, loaded.attributes)
+        if launch.shared_bytes > loaded.attributes[_DYNAMIC_SHARED]:
+            # Beyond 48 KiB, a kernel has to opt in.
+            self._api.set_function_attribute(loaded.function, _DYNAMIC_SHARED, launch.shared_bytes)
+            loaded.attributes[_DYNAMIC_SHARED] = launch.shared_bytes
+        packed: Bytes = loaded.layout.pack(arguments)
+        return packed
+
+    def _enqueuer(self, action: Running | Copying, staged: Bytes) -> Enqueue:
+        if isinstance(action, Running):
+            loaded, packed = (
+                action.kernel.handle,
+                self._prepared(action.kernel, action.launch, action.arguments),
+            )
+            return partial(self._api.launch, loaded.function, action.launch, packed, loaded.layout.offsets)
+        if action.upload:
+            staged[:] = action.host
+        return partial(self._api.write if action.upload else self._api.read, address(action.region), staged)
 
     def _texture(self, name: str, texture: Texture) -> Bytes:
         try:
@@ -181,4 +208,5 @@ class CudaDriver:
             if data.size > size:
                 message = f"{name} holds {size} bytes, and was given {data.size}. Check its type and length."
                 raise VariantError(Status.RUNTIME, message)
-            self._api.write(where, data)
+            self._api.write(where, data, self._stream)
+            self._api.synchronize(self._stream)

@@ -1,7 +1,8 @@
 """A launch's arguments, laid out as the compiled kernel expects them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from kernel_tuner_core.backends.declarations import declared_slots
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.driver import Bytes, Region
+from kernel_tuner_core.measure.signature import fitted
 from kernel_tuner_core.measure.variant import Binary, Slot, Variant
+
+_STRUCT_CODES = {np.dtype(code): code for code in "?bBhHiIqQefd"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,32 @@ class Layout:
                 raise self._misfit(index, argument)
             packed += bytes(offset - len(packed)) + value.tobytes()
         return np.frombuffer(packed, np.uint8)
+
+    def repacker(self, packed: Bytes, example: Sequence[Any]) -> Callable[[list[Any]], None]:
+        """A quick way to fill `packed` anew, from an address for each array and any number for a scalar."""
+        types = [np.dtype(np.uint64) if isinstance(a, Region) else a.dtype for a in example]
+        form, end = "=", 0
+        for dtype, offset, size in zip(types, self.offsets, self.sizes, strict=True):
+            form += f"{offset - end}x{_STRUCT_CODES.get(dtype, f'{size}s')}"
+            end = offset + size
+        pack_into, memory = struct.Struct(form).pack_into, packed.data
+        opaque = [at for at, dtype in enumerate(types) if dtype not in _STRUCT_CODES]
+        slots = [
+            replace(slot, pointer=False, dtype=dtype if dtype in _STRUCT_CODES else None)
+            for slot, dtype in zip(self.slots, types, strict=True)
+        ]
+
+        def repack(values: list[Any]) -> None:
+            for position in opaque:
+                values[position] = np.asarray(values[position], types[position]).tobytes()
+            try:
+                pack_into(memory, 0, *values)
+            except (struct.error, OverflowError):  # The slow way converts as tuning does, or says why not.
+                for position in opaque:
+                    values[position] = np.void(values[position])
+                packed[:] = self.pack(fitted(self.kernel, values, slots))
+
+        return repack
 
     def _misfit(self, index: int, argument: Any) -> ProblemError:
         given = "an array" if isinstance(argument, Region) else f"the {type(argument).__name__} {argument}"

@@ -1,5 +1,6 @@
 """The driver API through PyCUDA."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from kernel_tuner_core.backends.cuda.api import driver_unavailable
-from kernel_tuner_core.errors import BackendUnavailableError
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
 from kernel_tuner_core.measure.device import Launch
 from kernel_tuner_core.measure.driver import Bytes
+
+_USE_BINDINGS = 'run `pip install cuda-bindings` and give the language as "CUDA".'
 
 
 @dataclass
@@ -67,8 +70,15 @@ class PyCudaApi:
     def device_attribute(self, device: int, name: str) -> int:
         return int(self._driver.Device(device).get_attribute(getattr(self._driver.device_attribute, name)))
 
-    def retain_context(self, device: int) -> None:
-        self._context = _primary_context(self._driver, device)
+    def retain_context(self, device: int, context: int) -> None:
+        current = self._driver.Context.get_current()
+        is_current = current is not None and current.handle == context
+        self._context = current if is_current else _primary_context(self._driver, device)
+        if context not in (0, self._context.handle):
+            raise ProblemError(
+                "The arrays belong to a CUDA context that is not PyCUDA's current one. Push that context, "
+                f"or {_USE_BINDINGS}"
+            )
 
     def release_context(self) -> None:
         with suppress(self.error):
@@ -98,11 +108,14 @@ class PyCudaApi:
         )
         return array, int(array.base.get_device_pointer())
 
-    def write(self, address: int, data: Bytes) -> None:
-        self._driver.memcpy_htod(address, data)
+    def free_pinned(self, memory: Any) -> None:
+        memory.base.free()
 
-    def read(self, address: int, into: Bytes) -> None:
-        self._driver.memcpy_dtoh(into, address)
+    def write(self, address: int, data: Bytes, stream: Any) -> None:
+        self._driver.memcpy_htod_async(address, data, stream.value)
+
+    def read(self, address: int, into: Bytes, stream: Any) -> None:
+        self._driver.memcpy_dtoh_async(into, address, stream.value)
 
     def copy(self, target: int, source: int, size: int, stream: Any) -> None:
         self._driver.memcpy_dtod_async(target, source, size, stream.value)
@@ -141,17 +154,42 @@ class PyCudaApi:
             stream=stream.value,
         )
 
+    def launcher(
+        self, function: Any, launch: Launch, packed: Bytes, offsets: list[int], queue: Any
+    ) -> Callable[[int], object]:
+        streams = {0: None, 1: None} | (
+            {queue.handle: queue} if isinstance(queue, self._driver.Stream) else {}
+        )
+        queue_call = function.prepare([f"{packed.size}s"]).prepared_async_call
+
+        def enqueue(stream: int) -> None:
+            if stream not in streams:
+                raise ProblemError(
+                    f"PyCUDA cannot launch on another library's stream. Pass its own, or {_USE_BINDINGS}"
+                )
+            queue_call(
+                launch.groups, launch.group_size, streams[stream], packed, shared_size=launch.shared_bytes
+            )
+
+        return enqueue
+
     def stream(self) -> Any:
         return self._own(self._driver.Stream())
 
     def synchronize(self, stream: Any) -> None:
         stream.value.synchronize()
 
+    def synchronize_context(self) -> None:
+        self._driver.Context.synchronize()
+
     def event(self) -> Any:
         return self._own(self._driver.Event())
 
     def record(self, event: Any, stream: Any) -> None:
         event.value.record(stream.value)
+
+    def wait(self, stream: Any, event: Any) -> None:
+        stream.value.wait_for_event(event.value)
 
     def elapsed(self, start: Any, end: Any) -> float:
         return float(start.value.time_till(end.value))

@@ -1,0 +1,92 @@
+"""Which context an address or a stream belongs to. PyCUDA cannot ask this, so the driver is asked itself."""
+
+import ctypes
+import sys
+from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from kernel_tuner_core.errors import ProblemError
+
+DEFAULT_STREAMS = (0, 1, 2)
+"""NULL, CU_STREAM_LEGACY and CU_STREAM_PER_THREAD, which stand for a stream of the current context."""
+
+# CU_POINTER_ATTRIBUTE_CONTEXT, _MEMORY_TYPE and _DEVICE_ORDINAL
+_ATTRIBUTES = (c_int * 3)(1, 2, 9)
+
+
+@dataclass(frozen=True)
+class Place:
+    context: int
+    """0 for memory from a pool or a virtual mapping, which every context on its device may use."""
+    device: int
+
+    def holds(self, memory: "Place") -> bool:
+        return memory.context == self.context if memory.context else memory.device == self.device
+
+
+def place_of_memory(address: int) -> Place | None:
+    """None if CUDA does not know the address."""
+    context, kind, device = c_void_p(), c_int(), c_int()
+    answers = (c_void_p * 3)(*map(ctypes.addressof, (context, kind, device)))
+    _call("cuPointerGetAttributes", 3, _ATTRIBUTES, answers, c_uint64(address))
+    return Place(context.value or 0, device.value) if kind.value else None
+
+
+def place_of_stream(stream: int) -> Place:
+    context = c_void_p()
+    _call("cuStreamGetCtx", c_void_p(stream), byref(context))
+    return place_of_context(context.value or 0)
+
+
+def place_of_context(context: int) -> Place:
+    device = c_int()
+    _call_in(context, "cuCtxGetDevice", byref(device))
+    return Place(context, device.value)
+
+
+@cache
+def primary_place(device: int) -> Place:
+    """It stays retained, as it does for the runtime API."""
+    context = c_void_p()
+    _call("cuDevicePrimaryCtxRetain", byref(context), device)
+    return Place(context.value or 0, device)
+
+
+def current_context() -> int:
+    """This thread's, or 0."""
+    context = c_void_p()
+    _library().cuCtxGetCurrent(byref(context))
+    return context.value or 0
+
+
+def allocated_size(address: int) -> int:
+    """Of the cuMemAlloc that gave `address`."""
+    size, place = c_size_t(), place_of_memory(address)
+    if place:
+        _call_in(place.context, "cuMemGetAddressRange_v2", None, byref(size), c_uint64(address))
+    return size.value
+
+
+@cache
+def _library() -> Any:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _call_in(context: int, function: str, *arguments: Any) -> None:
+    _call("cuCtxPushCurrent_v2", c_void_p(context))
+    try:
+        _call(function, *arguments)
+    finally:
+        _call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+def _call(function: str, *arguments: Any) -> None:
+    if status := getattr(_library(), function)(*arguments):
+        text = ctypes.c_char_p()
+        _library().cuGetErrorString(status, byref(text))
+        raise ProblemError(
+            f"The application's CUDA context is not usable: {function} failed with error {status} "
+            f"({(text.value or b'unknown').decode()}). Check that its arrays and its stream still exist."
+        )
