@@ -3,12 +3,13 @@
 import ctypes
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from kernel_tuner_core.backends.c.direct_call import direct_call
 from kernel_tuner_core.backends.c.function import Function
 from kernel_tuner_core.backends.c.library import LIBC
 from kernel_tuner_core.backends.c.processor import processor_name
@@ -46,7 +47,7 @@ class HostDriver:
 
     def describe(self) -> DeviceInfo:
         details = {"compiler": self._toolchain.path, "CC Version": self._toolchain.version}
-        return DeviceInfo(processor_name(), is_cpu=True, details=details)
+        return DeviceInfo(processor_name(), is_cpu=True, details=details, driver=self._toolchain.version)
 
     def allocate(self, size: int) -> _Pages:
         return _Pages(size)
@@ -70,6 +71,9 @@ class HostDriver:
     def run(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> float:
         function: Function = kernel.handle
         return function.run(arguments)
+
+    def bind(self, kernel: Kernel, launch: Launch, arguments: Sequence[Any]) -> Callable[..., object] | None:
+        return direct_call(kernel.handle, arguments, fortran=self._toolchain.fortran)
 
     def evict_cache(self) -> None:
         evict_host_cache()

@@ -24,18 +24,18 @@ _EMPTY_CALL = ctypes.CFUNCTYPE(None)(("labs", LIBC))
 
 class Function:
     def __init__(self, name: str, binary: Binary) -> None:
-        self._name = name
-        self._library = Library(binary.data)
+        self.name = name
+        self.library = Library(binary.data)
         try:
-            address, self.signature = self._find(Signature.from_notes(binary.notes))
+            self.address, self.signature = self._find(Signature.from_notes(binary.notes))
         except Exception:
             self.close()
             raise
-        self._call = ctypes.CFUNCTYPE(_RESULT_TYPES[self.signature.time_bytes])(address)
+        self._call = ctypes.CFUNCTYPE(_RESULT_TYPES[self.signature.time_bytes])(self.address)
 
     def run(self, arguments: Sequence[Any]) -> float:
         passed = [self._passed(position, argument) for position, argument in enumerate(arguments)]
-        with self._library.own_state():
+        with self.library.own_state():
             if not self.signature.time_bytes:
                 # The empty calls also bring the interpreter's own path back into the cache.
                 overhead = min(_nanoseconds(_EMPTY_CALL, passed) for _ in range(4))
@@ -44,30 +44,30 @@ class Function:
         if not 0 <= time < math.inf:
             raise VariantError(
                 Status.RUNTIME,
-                f"{self._name} returned {time:g}. A function that returns a float reports its time in "
+                f"{self.name} returned {time:g}. A function that returns a float reports its time in "
                 "milliseconds; one that returns nothing is timed by the tuner.",
             )
         return time
 
     def close(self) -> None:
-        self._library.close()
+        self.library.close()
 
     def _find(self, read: Signature) -> tuple[int, Signature]:
-        symbols = self._library.symbols
+        symbols = self.library.symbols
         if not read.symbols:
-            return ask_entry(symbols, self._name, read)
+            return ask_entry(symbols, self.name, read)
         for symbol in read.symbols:
             if hasattr(symbols, symbol):
                 return ctypes.cast(symbols[symbol], ctypes.c_void_p).value or 0, read
         raise ProblemError(
-            f"The library has no symbol for {self._name} (tried {', '.join(read.symbols)}). "
+            f"The library has no symbol for {self.name} (tried {', '.join(read.symbols)}). "
             "Make the procedure public, or declare it bind(C)."
         )
 
     def _passed(self, position: int, argument: Any) -> Any:
         if isinstance(argument, Region):
             return ctypes.c_void_p(argument.memory.address + argument.offset)
-        scalar = _c_type(argument.dtype, position).from_buffer_copy(argument.tobytes())
+        scalar = c_type(argument.dtype, position).from_buffer_copy(argument.tobytes())
         return ctypes.byref(scalar) if position in self.signature.by_reference else scalar
 
 
@@ -77,7 +77,7 @@ def _nanoseconds(function: Callable[..., Any], arguments: list[Any]) -> int:
     return perf_counter_ns() - start
 
 
-def _c_type(dtype: np.dtype[Any], position: int) -> Any:
+def c_type(dtype: np.dtype[Any], position: int) -> Any:
     if dtype.kind == "c":
         part = f"f{dtype.itemsize // 2}"
         dtype = np.dtype([("real", part), ("imaginary", part)], align=True)

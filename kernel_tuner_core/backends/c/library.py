@@ -42,6 +42,7 @@ class Library:
                 ) from None
         # Loading a library that was built with -ffast-math can make the whole thread flush denormals.
         self._float_environment = _float_environment()
+        self.changes_float_modes = bytes(self._float_environment) != bytes(hosts)
         LIBC.fesetenv(hosts)
         # The threads of these runtimes outlive a call, and crash if their code is unloaded with the variant.
         self._keep_owner_of("acc_get_num_devices")
@@ -54,6 +55,11 @@ class Library:
         if self._openmp:
             runtime, threads = self._openmp
             runtime.omp_set_num_threads(threads)
+        with self.own_float_modes():
+            yield
+
+    @contextmanager
+    def own_float_modes(self) -> Iterator[None]:
         hosts = _float_environment()
         LIBC.fesetenv(self._float_environment)
         try:

@@ -100,8 +100,13 @@ class PhysicalDevice:
             "max_groups": list(limits.maxComputeWorkGroupCount),
             "timer": "timestamp queries" if self.timestamp_bits else "host clock",
         }
-        name = self._properties.deviceName
-        return DeviceInfo(name, self.is_cpu, limits.maxComputeWorkGroupInvocations, (x, y, z), details)
+        name, driver = (
+            self._properties.deviceName,
+            f"Vulkan {details['api_version']}, {details['driver_version']}",
+        )
+        return DeviceInfo(
+            name, self.is_cpu, limits.maxComputeWorkGroupInvocations, (x, y, z), details, driver=driver
+        )
 
     def open(self) -> Any:
         """A logical device with every feature that a compute shader could use."""
