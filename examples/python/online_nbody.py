@@ -16,20 +16,24 @@ __kernel void advance(__global const float4 *bodies, __global float4 *moved, __g
                       float dt, int n) {
     int first = get_global_id(0) * BODIES;
     if (first >= n) return;
-    float4 own[BODIES], pull[BODIES];
-    for (int k = 0; k < BODIES; k++) own[k] = bodies[min(first + k, n - 1)], pull[k] = 0;
+    float x[BODIES], y[BODIES], z[BODIES], ax[BODIES] = {0}, ay[BODIES] = {0}, az[BODIES] = {0};
+    for (int k = 0; k < BODIES; k++) {
+        float4 own = bodies[min(first + k, n - 1)];
+        x[k] = own.x, y[k] = own.y, z[k] = own.z;
+    }
     #pragma unroll UNROLL
     for (int j = 0; j < n; j++) {
         float4 other = bodies[j];
         for (int k = 0; k < BODIES; k++) {
-            float4 d = (float4)(other.xyz - own[k].xyz, 0);
-            float inverse = 1 / sqrt(d.x * d.x + d.y * d.y + d.z * d.z + 0.01f);
-            pull[k] += other.w * inverse * inverse * inverse * d;
+            float dx = other.x - x[k], dy = other.y - y[k], dz = other.z - z[k];
+            float squared = dx * dx + dy * dy + dz * dz + 0.01f;
+            float pull = other.w / (squared * sqrt(squared));
+            ax[k] += pull * dx, ay[k] += pull * dy, az[k] += pull * dz;
         }
     }
     for (int k = 0; k < BODIES && first + k < n; k++) {
-        velocities[first + k] += dt * pull[k];
-        moved[first + k] = own[k] + dt * velocities[first + k];
+        velocities[first + k] += dt * (float4)(ax[k], ay[k], az[k], 0);
+        moved[first + k] = bodies[first + k] + dt * velocities[first + k];
     }
 }
 """

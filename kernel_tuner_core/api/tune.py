@@ -41,7 +41,7 @@ def tune(
     timeout: float | None = None,
     isolate: bool | None = None,
     flush_cache: bool = False,
-    parallel: bool | int | str | None = None,
+    parallel: bool | int | None = None,
     cache: str | os.PathLike[str] | None = None,
     database: bool | str | os.PathLike[str] | Database = False,
     warm_start: Any = None,
@@ -64,11 +64,8 @@ def tune(
     if isolate and resolved.context:
         with closing(measured.backend.open_device()) as device:
             measured = resolved.detached(device, isolate=True)
-    context = {"device": problem.device, "platform": problem.platform, "lang": resolved.target.language}
-    observers = measuring_options.observers_from(observers, **context)
-    method = Method(
-        _objectives(objective), Metrics(metrics), observers, iterations, timeout, isolate, flush_cache
-    )
+    context = {"platform": problem.platform, "lang": resolved.target.language}
+    method = Method(_objectives(objective), Metrics(metrics), (), iterations, timeout, isolate, flush_cache)
     priors = priors_from(warm_start)
 
     memory = None
@@ -86,8 +83,16 @@ def tune(
     plan = Plan(strategy, strategy_options, stop, priors, seed)
     shown = measuring_options.shown_values(method.objectives, method.metrics.names)
     with measuring_options.displayed(measured.name, shown, quiet=quiet, verbose=verbose, log=None) as display:
-        journal = None if cache is None else Path(cache)
-        result = measure(measured, space, method, plan, display, cache=journal, parallel=parallel)
+        result = measure(
+            measured,
+            space,
+            method,
+            plan,
+            display,
+            cache=None if cache is None else Path(cache),
+            parallel=parallel,
+            observers_on=lambda device: measuring_options.observers_from(observers, device=device, **context),
+        )
     if memory:
         memory.keep(result)
     return result

@@ -34,6 +34,9 @@ class Method:
     timeout: float | None = None
     isolate: bool = True
     flush_cache: bool = False
+    rule: Callable[[float, Sequence[float], Callable[[float], bool]], int] = samples_wanted
+    """When to stop sampling, if `iterations` does not say."""
+    brief_finals: bool = False
 
 
 @dataclass(frozen=True)
@@ -204,4 +207,4 @@ class Evaluator:
         if method.iterations or others or (method.observers and objective.name != "time"):
             return lambda samples: (method.iterations or USUAL) - len(samples)
         cost = method.metrics.cost_of_time(objective, configuration, so_far)
-        return lambda samples: samples_wanted(variant.warm_up, samples, lambda time: cost(time) > best)
+        return lambda samples: method.rule(variant.warm_up, samples, lambda time: cost(time) > best)

@@ -77,16 +77,16 @@ class Geometry:
         parts = (self.size, *self.group_size, *self.divisors, self.shared_bytes)
         return {name for part in parts if part for name in part.names(parameters)}
 
+    def is_empty(self, configuration: Mapping[str, Any]) -> bool:
+        return 0 in self.size(_with_numbers(configuration, self.numbers))
+
     def resolve(
         self,
         configuration: Mapping[str, Any],
         default_group_size: Triple,
         numbers: Mapping[str, Any] | None = None,
     ) -> Launch:
-        if known := self.numbers if numbers is None else numbers:
-            # NumPy's own integers would overflow in a product.
-            plain = {name: n.item() if isinstance(n, np.generic) else n for name, n in known.items()}
-            configuration = {**plain, **configuration}
+        configuration = _with_numbers(configuration, self.numbers if numbers is None else numbers)
         sizes = self.size(configuration)
         if not 1 <= len(sizes) <= 3:
             raise ProblemError(f"The problem size {sizes} has {len(sizes)} dimensions. Give one to three.")
@@ -126,6 +126,14 @@ def check_limits(launch: Launch, device: DeviceInfo) -> None:
     if device.max_group_shape and any(a > b for a, b in zip(shape, device.max_group_shape, strict=True)):
         message = f"A work-group of {shape} exceeds the device's limit of {device.max_group_shape}."
         raise VariantError(Status.CONSTRAINTS, message)
+
+
+def _with_numbers(configuration: Mapping[str, Any], numbers: Mapping[str, Any]) -> dict[str, Any]:
+    # NumPy's own integers would overflow in a product.
+    return {
+        **{name: n.item() if isinstance(n, np.generic) else n for name, n in numbers.items()},
+        **configuration,
+    }
 
 
 def _product(sizes: Sizes | None, configuration: Mapping[str, Any]) -> int | None:

@@ -168,6 +168,23 @@ def test_a_strided_view_is_worked_on_in_place():
     np.testing.assert_array_equal(y.reshape(8, 2), np.stack([X, 0 * X], axis=1))
 
 
+def test_empty_arrays_are_no_work_and_no_search():
+    function = autotune(KERNEL, SPACE, database=False)
+    assert (call(function, x=X[:0]), function.trials) == ({"V": 9}, 0)
+
+
+def test_another_librarys_host_array_is_worked_on_in_place():
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    function = autotune(KERNEL, {"V": [9]}, mode="never", database=False)
+    y = np.zeros_like(X)
+    for _ in range(2):
+        function(Foreign(y), X, X.size)
+    np.testing.assert_array_equal(y, 2 * X)
+
+
 DEVICE = Kernel(
     "accumulate",
     "__kernel void accumulate(__global int *y, __global int *x, int n) {"
@@ -185,7 +202,7 @@ def test_on_the_applications_queue_each_size_gets_its_own_launch(queue, isolate)
         online(y, x, n)
     np.testing.assert_array_equal(y.get(), np.where(X <= 3, 5 * X, 2 * X))
     assert [failure.configuration for failure in online.results[0].failures] == [{"WRONG": 1}]
-    with pytest.raises(ProblemError, match="x is a NumPy array"):
+    with pytest.raises(ProblemError, match="x is in host memory"):
         online(y, X, 8)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from kernel_tuner_core.api.autotuning.exploration import Exploration
 from kernel_tuner_core.api.autotuning.launching import Launcher
+from kernel_tuner_core.api.autotuning.sampling import sparing_samples
 from kernel_tuner_core.api.plan import Plan
 from kernel_tuner_core.api.remembering import Memory
 from kernel_tuner_core.api.resolution import Resolved
@@ -74,10 +75,11 @@ class Choice:
         policy, memory = self._policy, self._memory
         isolate = resolved.context is None if policy.isolate is None else policy.isolate
         name = memory and digest([str(memory.database.path), *memory.key])
+        method = Method(timeout=policy.timeout, isolate=isolate)
         return Exploration(
             resolved.detached(launcher.bench.device, isolate=isolate),
             policy.space,
-            Method(timeout=policy.timeout, isolate=isolate),
+            replace(method, rule=sparing_samples, brief_finals=True) if policy.mode == "online" else method,
             replace(policy.plan, priors=memory.priors() if memory else ()),
             policy.default,
             notes=cache_folder() / "unfinished" / f"{name}.json" if name else None,

@@ -1,10 +1,13 @@
 """The application's real work: a trusted configuration, launched on its own arrays."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
+
+from kernel_tuner_core.api.kernel_options import on_host
 from kernel_tuner_core.api.resolution import on_cpu
 from kernel_tuner_core.api.run_kernel import launch_failure
 from kernel_tuner_core.measure.arguments import Tunable, selected, selectors
@@ -29,8 +32,8 @@ class Launcher:
         self.bench = Bench(backend, isolate=False, timeout=None, kernels=math.inf)
         self._binaries: dict[Variant, Binary] = {}
 
-    def bind(self, problem: Problem, configuration: Mapping[str, Any]) -> Bound:
-        """A function that launches this configuration on any arguments like the problem's."""
+    def bind(self, problem: Problem, configuration: Mapping[str, Any], given: Sequence[Any]) -> Bound:
+        """A function that launches on any arguments like `given`, from which the problem was made."""
         (kernel,), bench = problem.kernels, self.bench
         arguments = [selected(argument, configuration) for argument in problem.arguments]
         try:
@@ -41,11 +44,12 @@ class Launcher:
         except VariantError as error:
             raise launch_failure(kernel.name, configuration, error) from None
         direct = None
-        if isinstance(bench.device, DriverDevice):
+        swapped = any(isinstance(value, np.ndarray) and not value.dtype.isnative for value in given)
+        if isinstance(bench.device, DriverDevice) and not swapped:
             direct = bench.device.bind(loaded.id, launch, fitted(kernel.name, arguments, loaded.slots))
         bound = direct or partial(self._through_copies, kernel, configuration, loaded, launch)
-        if any(isinstance(argument, Tunable) for argument in problem.arguments):
-            return lambda *given: bound(*(selected(value, configuration) for value in given))
+        if any(isinstance(value, Tunable) or on_cpu(value) is not value for value in given):
+            return lambda *values: bound(*(on_cpu(selected(value, configuration)) for value in values))
         return bound
 
     def settle(self) -> None:
@@ -71,7 +75,7 @@ class Launcher:
     def _through_copies(
         self, kernel: Kernel, configuration: Mapping[str, Any], loaded: Loaded, launch: Launch, *given: Any
     ) -> None:
-        bench, arguments = self.bench, [on_cpu(value) for value in given]
+        bench, arguments = self.bench, [on_host(value) for value in given]
         try:
             with bench.holding_briefly():
                 buffers = bench.hold_all(arguments)
@@ -80,6 +84,6 @@ class Launcher:
                 bench.device.launch(call, 1, (), False)
                 for at, inspection in zip(buffers, bench.device.inspect(list(buffers.values())), strict=True):
                     if inspection.changed:
-                        arguments[at][...] = bench.device.read(buffers[at])
+                        given[at][...] = bench.device.read(buffers[at])
         except VariantError as error:
             raise launch_failure(kernel.name, configuration, error) from None

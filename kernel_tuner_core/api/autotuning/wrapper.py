@@ -16,7 +16,7 @@ from kernel_tuner_core.api.kernel_options import ReferenceKernel
 from kernel_tuner_core.api.measuring_options import check_limits
 from kernel_tuner_core.api.plan import Plan
 from kernel_tuner_core.api.remembering import database_from, key_of
-from kernel_tuner_core.api.resolution import Resolved, position_of, resolve
+from kernel_tuner_core.api.resolution import Resolved, on_cpu, position_of, resolve
 from kernel_tuner_core.api.tune import Space, space_from
 from kernel_tuner_core.backends.declarations import declared_slots
 from kernel_tuner_core.errors import ProblemError, suggestion
@@ -38,6 +38,7 @@ class _Site:
 
     launcher: Launcher
     choice: Choice
+    is_empty: bool
     configuration: Mapping[str, Any] | None = None
     bound: Bound | None = None
 
@@ -109,9 +110,13 @@ class Autotuned:
 
     def _unsettled(self, signature: Hashable, arguments: Sequence[Any]) -> Bound:
         site = self._site(signature, arguments)
+        if site.is_empty:
+            return lambda *_: None
         site.choice.explore(site.launcher, lambda: self._resolved(arguments))
         if site.bound is None or site.configuration != site.choice.configuration:
-            site.bound = site.launcher.bind(self._resolved(arguments).problem, site.choice.configuration)
+            site.bound = site.launcher.bind(
+                self._resolved(arguments).problem, site.choice.configuration, arguments
+            )
             site.configuration = site.choice.configuration
         if site.choice.is_final:
             self._settled[signature] = site.bound
@@ -132,7 +137,8 @@ class Autotuned:
         key = key_of(problem, self._policy.space, launcher.bench.info, parts, Objective())
         if key not in self._choices:
             self._choices[key] = Choice(key, self._policy)
-        return self._sites.setdefault(signature, _Site(launcher, self._choices[key]))
+        is_empty = problem.kernels[0].geometry.is_empty(self._policy.default)
+        return self._sites.setdefault(signature, _Site(launcher, self._choices[key], is_empty))
 
     def _resolved(self, arguments: Sequence[Any]) -> Resolved:
         if len(arguments) != len(self._names):
@@ -141,9 +147,13 @@ class Autotuned:
             )
         named = dict(zip(self._names, arguments, strict=True))
         resolved = resolve(replace(self._problem, arguments=named), self._policy.default)
-        on_host = [name for name, value in named.items() if isinstance(value, np.ndarray)]
-        if resolved.context and on_host:
-            raise ProblemError(f"{on_host[0]} is a NumPy array, but the work is on the device. Put it there.")
+        for (name, given), value in zip(named.items(), resolved.problem.arguments, strict=True):
+            if isinstance(value, np.ndarray) and resolved.context:
+                raise ProblemError(f"{name} is in host memory, but the work is on the device. Put it there.")
+            if isinstance(value, np.ndarray) and not isinstance(on_cpu(given), np.ndarray):
+                raise ProblemError(
+                    f"{name} is on a device that {resolved.problem.backend.language} cannot use."
+                )
         if self._problem.answer is not None:
             return resolved
         check = replace(resolved.problem.check, answer=FirstVariant(self._ignored))
