@@ -19,6 +19,7 @@ def local_cluster(*nodes: dict[str, Any]) -> Iterator[Any]:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_TMPDIR": stack.enter_context(TemporaryDirectory(dir="/tmp")),  # Socket names must be short.
+            "RAY_worker_niceness": "0",  # At the usual 15, workers starve on a busy machine.
             "RAY_enable_worker_prestart": "0",
             "RAY_prestart_worker_first_driver": "0",
         }

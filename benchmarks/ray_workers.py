@@ -31,7 +31,9 @@ def loss(p: dict[str, int]) -> float:
 
 
 def throughput(workers: int, trials: int) -> float:
-    arguments = {name: Tunable(name, {v: np.int32(v) for v in values}) for name, values in PARAMETERS.items()}
+    arguments = {
+        f"{name}_": Tunable(name, {v: np.int32(v) for v in values}) for name, values in PARAMETERS.items()
+    }
     started = time.perf_counter()
     result = tune(
         Problem(Kernel("doze", SOURCE, size=1), arguments),

@@ -1,0 +1,79 @@
+"""Timing one tuning script under Kernel Tuner and under this package, for c_sweep.py and opencl_sweep.py.
+
+Both run the same script, with their default settings, and differ only in the import. Each run is a new process
+in a new folder, with every cache empty, and is timed from start to exit. The runs alternate, and the medians are
+compared. The winners of all runs are then timed against each other in one process.
+"""
+
+import argparse
+import compileall
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import kernel_tuner_core
+
+# A problem's text defines `parameters`, with 24 configurations, and `tune(parameters, **options)`.
+SWEEP = """
+results, env = tune(parameters)
+assert sum(isinstance(record.get("time"), float) for record in results) == 24
+print(json.dumps({name: int(env["best_config"][name]) for name in parameters}))
+"""
+
+REMATCH = """
+winners = json.loads(sys.argv[1])
+def time_of(winner):
+    return tune({name: [value] for name, value in winner.items()}, iterations=7)[0][0]["time"]
+print(json.dumps(np.median([[time_of(winner) for winner in winners] for _ in range(3)], axis=0).tolist()))
+"""
+
+
+def parser_for(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--peer-python", required=True, help="a Python that has kernel_tuner")
+    parser.add_argument("--rounds", type=int, default=3)
+    return parser
+
+
+def compare(problem: str, options: argparse.Namespace, goal: float) -> None:
+    # pip did this for the peer. A checkout may have no bytecode, and would compile itself in every process.
+    compileall.compile_dir(kernel_tuner_core.__path__[0], quiet=1)
+    pythons = {"kernel_tuner": str(Path(options.peer_python).absolute()), "kernel_tuner_core": sys.executable}
+    runs: dict[str, list[tuple[float, str]]] = {package: [] for package in pythons}
+    for _ in range(options.rounds):
+        for package, python in pythons.items():
+            runs[package].append(_run(python, package, problem + SWEEP))
+    winners = sorted({winner for own in runs.values() for _, winner in own})
+    _, rematch = _run(sys.executable, "kernel_tuner_core", problem + REMATCH, f"[{','.join(winners)}]")
+    times = dict(zip(winners, json.loads(rematch), strict=True))
+    medians = []
+    for package, own in runs.items():
+        seconds = [seconds for seconds, _ in own]
+        medians.append(median(seconds))
+        print(
+            f"  {package:18} {medians[-1]:.2f} s ({min(seconds):.2f} to {max(seconds):.2f}); "
+            f"its winners take {', '.join(f'{times[winner]:.2f}' for _, winner in own)} ms"
+        )
+    print(f"  {medians[0] / medians[1]:.2f} times as fast as Kernel Tuner (goal: {goal})")
+
+
+def _run(python: str, package: str, task: str, *arguments: str) -> tuple[float, str]:
+    """The seconds that a cold process took, and its last line."""
+    with TemporaryDirectory() as folder:
+        script = Path(folder, "tune.py")
+        script.write_text(f"import json, sys\nimport numpy as np\nfrom {package} import tune_kernel\n{task}")
+        caches = ("KTUNE_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME", "CUDA_CACHE_PATH")
+        environment = os.environ | {name: str(Path(folder, name)) for name in caches}
+        start = time.perf_counter()
+        done = subprocess.run(
+            [python, script, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+        )
+        seconds = time.perf_counter() - start
+    if done.returncode:
+        sys.exit(f"The sweep with {package} failed:\n{done.stderr}")
+    return seconds, done.stdout.splitlines()[-1]
