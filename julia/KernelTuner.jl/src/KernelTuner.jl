@@ -41,6 +41,9 @@ include("host/install.jl")
 include("host/request.jl")
 include("host/calls.jl")
 
+include("roles/roles.jl")
+include("applications/applications.jl")
+
 include("precompile.jl")
 
 end

@@ -1,0 +1,19 @@
+# Tuning inside an application: several kernels as one unit, remembered results, and online tuning.
+
+using Printf: @sprintf
+using SHA: sha256
+using TOML: TOML
+
+export @autotune, @launch
+public choices, export_database
+
+include("launcher.jl")
+include("configured.jl")
+include("site.jl")
+include("key.jl")
+include("database.jl")
+include("copies.jl")
+include("offline.jl")
+include("online.jl")
+include("choice.jl")
+include("autotune.jl")

@@ -1,0 +1,130 @@
+# The configuration that one `@autotune` has for one key: looked up, tuned, or still being searched for.
+
+mutable struct Choice
+    const site::Site
+    const key::Content
+    "The world in which the key was last found to hold. A later one may have redefined the kernel."
+    @atomic world::UInt
+    @atomic configured::Configured
+    @atomic search::Union{Nothing,OnlineSearch}
+    origin::Symbol
+    result::Union{Nothing,Result}
+end
+
+const CHOICES = IdDict{Any,Choice}()
+const CHOICES_LOCK = ReentrantLock()
+"Held while a choice is made, so that tasks that miss together tune once."
+const CHOOSING_LOCK = ReentrantLock()
+
+find_choice(@nospecialize(id)) = @lock CHOICES_LOCK get(CHOICES, id, nothing)
+
+"""
+    KernelTuner.choices() -> Vector{NamedTuple}
+
+What each `@autotune` runs now: a row for each key, with the kernel's `name`, the `problem`, its
+`configuration`, and that configuration's `origin`, which is `:tuned`, `:database`, `:default` or
+`:exploring`. `result` is the [`Result`](@ref) of a search in this process, or `nothing`.
+"""
+function choices()
+    rows = map(@lock(CHOICES_LOCK, collect(values(CHOICES)))) do choice
+        (; choice.site.name, problem=choice.key["problem"], choice.configured.configuration, choice.origin, choice.result)
+    end
+    return sort!(Vector{NamedTuple}(rows); by=row -> (row.name, row.problem))
+end
+
+"A call that has no settled choice, or whose kernel may have changed."
+function launch_unsettled(@nospecialize(id), name::String, @nospecialize(call::Call), @nospecialize(space), @nospecialize(options))
+    choice = find_choice(id)
+    is_new = false
+    if choice === nothing || choice.world != Base.get_world_counter()
+        given = filter!(entry -> entry.second !== nothing, Content(named(options, "The options")))
+        previous, choice = choice, @lock CHOOSING_LOCK current_choice(id, Site(name, call, space, given), call)
+        is_new = choice !== previous
+    end
+    search = choice.search
+    if search === nothing || is_new || !may_explore(search) || !trylock(search.lock)
+        return Base.invokelatest(choice.configured, call)
+    end
+    try
+        Base.invokelatest(launch_exploring, choice, call, something(get(options, :scratch, nothing), ()))
+    finally
+        unlock(search.lock)
+    end
+    return nothing
+end
+
+function current_choice(@nospecialize(id), site::Site, @nospecialize(call::Call))
+    check_ndrange(site, call.ndrange)
+    choice, key = find_choice(id), Base.invokelatest(database_key, site, id.key)
+    if choice === nothing || choice.key != key || choice.site.mode !== site.mode || !is_same_kernel(choice.site.kernel, site.kernel)
+        choice === nothing || choice.search === nothing || end_search!(choice; finished=false)
+        choice = Base.invokelatest(choose, site, key, call)
+        # The choice lives as long as the process, and must not keep the application's arrays.
+        foreach(name -> delete!(site.options, name), ("answer", "scratch"))
+        @lock CHOICES_LOCK CHOICES[id] = choice
+    end
+    @atomic choice.world = Base.get_world_counter()
+    return choice
+end
+
+"A source that is evaluated again defines another function, even if its code is the same."
+is_same_kernel(@nospecialize(a), @nospecialize(b)) = typeof(a) === typeof(b)
+
+function choose(site::Site, key::Content, @nospecialize(call::Call))
+    started = time_ns()
+    settled(configuration, origin, result=nothing) = Choice(site, key, 0, configure(site, call, configuration), nothing, origin, result)
+    default = only(fallbacks(site, 1))
+    found, near = try
+        look_up(site, key)
+    catch error
+        error isa TuningError && site.mode !== :tune || rethrow()
+        @warn "$(site.name) runs with $default, untuned. $(error.message)"
+        return settled(default, :default)
+    end
+    found === nothing || return settled(found, :database)
+    site.mode === :never && return settled(default, :default)
+    if site.mode === :online
+        search = OnlineSearch(site, call, near, started)
+        return Choice(site, key, 0, search.leader, search, :exploring, nothing)
+    end
+    reply = sweep(site, call, near)
+    result = result_from(site.run, reply, "time")
+    remember(site, key, result.configuration, result.best.time, reply["results"])
+    return settled(result.configuration, :tuned, result)
+end
+
+"The application's work is done even if the core has gone."
+function launch_exploring(choice::Choice, @nospecialize(call::Call), @nospecialize(scratch))
+    search, done = choice.search, Ref(false)
+    work() = (done[] = true; Base.invokelatest(choice.configured, call))
+    try
+        if search !== nothing
+            is_going = explore!(work, search, choice.site, call, scratch)
+            @atomic choice.configured = search.leader
+            is_going || end_search!(choice; finished=true)
+        end
+    catch error
+        error isa TuningError || rethrow()
+        @atomic choice.search = nothing
+        choice.origin = :tuned
+        @warn "The search for $(choice.site.name) ends here, with $(choice.configured.configuration). $(error.message)"
+    end
+    done[] || work()
+    return nothing
+end
+
+function end_search!(choice::Choice; finished::Bool)
+    search, site = @atomicswap(choice.search = nothing), choice.site
+    choice.origin = :tuned
+    reply = leave(search.session)
+    finished || return nothing
+    winner = search.leader.configuration
+    # The duels decide, not the samples that were taken at different times.
+    at = findfirst(record -> isequal(native_configuration(site.run, record), winner), reply["results"])
+    at === nothing || (reply["env"]["best_config"] = reply["results"][at])
+    choice.result = result_from(site.run, reply, "time")
+    remember(site, choice.key, winner, search.leader_time, reply["results"])
+    get(site.options, "quiet", false) ||
+        println("Tuned $(site.name) in $(length(reply["results"])) trials: $(assignments(keys(winner), winner))")
+    return nothing
+end

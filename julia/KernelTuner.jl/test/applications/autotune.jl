@@ -1,0 +1,126 @@
+using KernelTuner: ProblemError, TuningError
+
+const LAUNCHED = Symbol[]
+const FOLDER = mktempdir()
+const SPACE = (WAY=[:slow, :wrong, :throws, :fast],)
+
+function bump!(x, step, ::Val{WAY}) where {WAY}
+    push!(LAUNCHED, WAY)
+    WAY === :throws && error("no")
+    WAY === :slow ? Libc.systemsleep(0.03) : WAY === :fast && Libc.systemsleep(0.0001)
+    return x .+= (WAY === :wrong ? 2step : step)
+end
+
+bump(x, step=1.0; database, mode=:tune, default=nothing) = @autotune SPACE database mode default quiet=true bump!(x, step)
+
+"The variants that `f` launches, as a new process would."
+function afresh(f)
+    empty!(KernelTuner.CHOICES)
+    empty!(LAUNCHED)
+    f()
+    return copy(LAUNCHED)
+end
+
+choice() = only(KernelTuner.choices())
+database, exported = joinpath(FOLDER, "tuning.sqlite"), joinpath(FOLDER, "shipped.toml")
+
+@testset "a miss tunes, and does the real work once" begin
+    x = zeros(4)
+    afresh(() -> bump(x; database))
+    @test x == ones(4)
+    @test (choice().configuration, choice().origin, choice().problem) == ((WAY=:fast,), :tuned, "float64[4]")
+    @test [row.status for row in choice().result.table] == ["correct", "correctness", "runtime", "correct"]
+    empty!(LAUNCHED)
+    bump(x, 0.5; database)
+    @test x == fill(1.5, 4) && LAUNCHED == [:fast]
+end
+
+@testset "a later process finds it, and another size starts from it" begin
+    @test afresh(() -> bump(zeros(4); database)) == [:fast]
+    @test choice().origin == :database
+    afresh(() -> bump(zeros(8); database))
+    @test choice().origin == :tuned && choice().result.table[1].WAY == :fast
+end
+
+@testset "a mode that never tunes" begin
+    @test afresh(() -> bump(zeros(4); database, mode=:never)) == [:fast]
+    @test afresh(() -> bump(zeros(5); database, mode=:never)) == [:slow]
+    @test choice().origin == :default
+    withenv("KTUNE_AUTOTUNE" => "never") do
+        @test afresh(() -> bump(zeros(5); database, mode=nothing, default=(WAY=:fast,))) == [:fast]
+    end
+end
+
+"Any use of the core throws, or warns."
+without_core(f) = withenv(f, "KTUNE_BRIDGE" => joinpath(FOLDER, "absent"))
+
+@testset "an exported file needs no core, however it was saved" begin
+    KernelTuner.export_database(exported; database)
+    text, copied = read(exported, String), joinpath(FOLDER, "copy é.TOML")
+    from(bytes; size=4, mode=:tune) = (write(copied, bytes); afresh(() -> bump(zeros(size); database=copied, mode)))
+    without_core() do
+        @test from(text) == from("\ufeff" * replace(text, "\n" => "\r\n")) == [:fast]
+        @test (@test_logs from(text; size=5, mode=:never)) == [:slow]
+        @test_throws "from a newer release" from(replace(text, "format_version = 1" => "format_version = 2"))
+        @test_throws "is not valid TOML at line 2" from("\n[[entry")
+        @test_throws "Save it as UTF-8" from(transcode(UInt16, text))
+        @test_throws "no format_version" from("")
+        @test_throws "lacks a valid driver in entry 1" from(replace(text, "driver =" => "drive ="))
+        @test_throws "2 entries with the same key" from(replace(text, "float64[8]" => "float64[4]"))
+        @test_throws "not in its space" from(replace(text, "\"fast\"" => "\"faster\""))
+        @test_throws "does not exist" afresh(() -> bump(zeros(4); database=joinpath(FOLDER, "absent.toml")))
+    end
+    @test from(text; size=6)[end] == :fast && read(copied, String) == text
+end
+
+@testset "the application runs without a core, or with a database that it cannot write" begin
+    without_core() do
+        @test (@test_logs (:warn, r"untuned") afresh(() -> bump(zeros(4); database, mode=:never))) == [:slow]
+        @test (@test_logs (:warn, r"untuned") afresh(() -> bump(zeros(4); database=false, mode=:online))) == [:slow]
+        @test_throws TuningError afresh(() -> bump(zeros(4); database))
+    end
+    # Permissions would not stop root.
+    x, unwritable = zeros(4), joinpath(exported, "tuning.sqlite")
+    @test_logs (:warn, r"tuning.sqlite") match_mode = :any afresh(() -> bump(x; database=unwritable))
+    @test x == ones(4) && choice().configuration == (WAY=:fast,)
+end
+
+@testset "a damaged database is named and left alone" begin
+    damaged = joinpath(FOLDER, "damaged.sqlite")
+    write(damaged, "not a database"^100)
+    @test occursin("damaged.sqlite", message_of(() -> afresh(() -> bump(zeros(4); database=damaged)), ProblemError))
+    @test read(damaged, String) == "not a database"^100
+end
+
+amount() = 1
+edited!(x, ::Val{N}) where {N} = x .+= amount()
+edited(x, n) = @autotune (N=[1],) key=n database=joinpath(FOLDER, "edits.sqlite") quiet=true edited!(x)
+
+@testset "only the named values form the key" begin
+    afresh(() -> foreach(size -> edited(zeros(size), 7), 1:3))
+    @test choice().problem == "7"
+end
+
+before = choice().result
+unrelated() = 1
+edited([0.0], 7)
+@test choice().result === before
+amount() = 2
+
+@testset "an edit to a function that the kernel calls is a miss, within one process too" begin
+    x = [0.0]
+    edited(x, 7)
+    @test x == [2.0] && choice().origin == :tuned && choice().result !== before
+end
+
+@testset "mistakes" begin
+    x = zeros(4)
+    @test_throws "Give tune, online or never" afresh(() -> bump(x; database, mode=:onlin))
+    @test_throws "WAY=:quick, which is not in the space" afresh(() -> bump(x; database, default=(WAY=:quick,)))
+    @test_throws "Give one that works in default=" afresh(() -> bump(x; database=false, default=(WAY=:throws,)))
+    @test_throws "has no option shar" @macroexpand @autotune SPACE shar=0.1 bump!(x, 1)
+    @test_throws "needs a comma" @macroexpand @autotune (WAY = [:fast]) bump!(x, 1)
+    @test_throws "Give it in source=" @autotune SPACE isolate=true bump!(x, 1)
+    @test_throws "reject every configuration" @autotune SPACE restrictions="WAY == :other" bump!(x, 1)
+    @test iszero(x)
+end

@@ -1,0 +1,3 @@
+if needs("KernelAbstractions", "JLArrays")
+    include(joinpath("ka", "in_place.jl"))
+end
