@@ -3,16 +3,20 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from kernel_tuner_bridge.endpoint import Endpoint, Peer
+from kernel_tuner_bridge.endpoint import Endpoint
 from kernel_tuner_bridge.failures import HostLostError
+from kernel_tuner_bridge.peer import Peer
 from kernel_tuner_bridge.remote_device import RemoteDevice
 from kernel_tuner_core.backends.julia.installation import Installation
 from kernel_tuner_core.errors import BackendUnavailableError
+
+_FIRST_LINES = 12
 
 
 class JuliaProcess:
@@ -21,15 +25,20 @@ class JuliaProcess:
         self._endpoint.on_silence = self._check_alive
         script = f"Base.invokelatest(m -> m.serve_device(ARGS[1]), {julia.loader()})"
         command = [julia.executable, "--startup-file=no", *julia.flags(), "-e", script]
+        # Kept apart, so that the trace of a crash goes into that variant's record and not onto the screen.
+        log = self._endpoint.connection.folder / "stderr"
         try:
-            self._process = subprocess.Popen(
-                [*command, self._endpoint.connection.file],
-                stdin=subprocess.DEVNULL,
-                env={**os.environ, **julia.environment},
-            )
+            with log.open("ab") as errors:
+                self._process = subprocess.Popen(
+                    [*command, self._endpoint.connection.file],
+                    stdin=subprocess.DEVNULL,
+                    stderr=errors,
+                    env={**os.environ, **julia.environment},
+                )
         except OSError as error:
             self._endpoint.close()
             raise BackendUnavailableError(f"{julia.executable} cannot be run: {error.strerror}.") from None
+        self._errors = log.open("rb", buffering=0)
         self._peer: Peer | None = None
 
     def ask(self, kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,31 +51,37 @@ class JuliaProcess:
                 self._process.wait(2)
             self._check_alive()
             raise
+        finally:
+            sys.stderr.write(self._new_errors())
 
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._errors.close()
         self._endpoint.close()
 
     def _await_hello(self) -> Peer:
-        while not self._endpoint.peers:
-            self._endpoint.receive()
+        while self._peer is None:
             if self._process.poll() is not None:
                 raise BackendUnavailableError(
-                    f"Julia {self._cause_of_death()} while loading KernelTuner.jl, which needs Julia 1.11 or later."
+                    f"KernelTuner.jl, which needs Julia 1.11 or later, does not load. {self._last_words()}"
                 )
-        (self._peer,) = self._endpoint.peers.values()
+            self._peer = self._endpoint.await_peer()
         return self._peer
 
     def _check_alive(self) -> None:
         if self._process.poll() is not None:
-            raise HostLostError(f"Julia {self._cause_of_death()}.")
+            raise HostLostError(self._last_words())
 
-    def _cause_of_death(self) -> str:
+    def _last_words(self) -> str:
         code = self._process.returncode
+        cause = f"ended with exit status {code}"
         if code < 0:
-            return f"was ended by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        return f"ended with exit status {code}"
+            cause = f"was ended by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        return "\n".join([f"Julia {cause}.", *self._new_errors().strip().splitlines()[:_FIRST_LINES]])
+
+    def _new_errors(self) -> str:
+        return self._errors.readall().decode(errors="replace")
 
 
 def open_device(julia: Installation, settings: Mapping[str, Any]) -> RemoteDevice:
@@ -77,9 +92,7 @@ def open_device(julia: Installation, settings: Mapping[str, Any]) -> RemoteDevic
     except BaseException as error:
         process.close()
         if isinstance(error, HostLostError):
-            raise BackendUnavailableError(
-                f"{error} It was opening the device or loading the source."
-            ) from None
+            raise BackendUnavailableError(f"The device or the source cannot be opened. {error}") from None
         raise
     return RemoteDevice(process.ask, process.close)
 

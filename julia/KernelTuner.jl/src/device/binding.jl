@@ -48,7 +48,7 @@ end
 
 function why_unbound(signature::Signature, count::Int, open::Vector{Slot}, left::Vector{String}, needy::Vector{String})
     if length(needy) > length(open)
-        return "$signature has no slot for $(join(needy, ", ", " and ")) after its $count arguments. Add " *
+        return "$signature has no slot for $(join(needy, ", ", " and ")) after its $count argument$(count == 1 ? "" : "s"). Add " *
                "`::Val{$(needy[end])}` at the end, or use the parameter in a launch size."
     end
     required = filter(slot -> !slot.optional, open)
@@ -88,7 +88,7 @@ end
 function bound_arguments(signature::Signature, arguments::Vector{Any}, binding::Vector{Int}, values::Vector{Any})
     bound = copy(arguments)
     for position in binding
-        type = length(bound) < length(signature.slots) ? signature.slots[length(bound)+1].type : Any
+        type = length(bound) < length(signature.slots) ? signature.slots[length(bound)+1].type : signature.rest
         push!(bound, position == 0 ? default_after(signature, bound) : slot_value(type, values[position]))
     end
     return bound

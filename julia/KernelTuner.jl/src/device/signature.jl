@@ -9,13 +9,17 @@ end
 
 is_val(slot::Slot) = slot.type <: Val
 
-"`body` holds the methods. KernelAbstractions gives each of them one `hidden` leading argument."
+"""
+`body` holds the methods. KernelAbstractions gives each of them one `hidden` leading argument. `rest` is
+the type of the arguments after the slots, if the kernel is `variadic`.
+"""
 struct Signature
     name::String
     body::Any
     hidden::Int
     slots::Vector{Slot}
     variadic::Bool
+    rest::Any
 end
 
 formal_types(method::Method, hidden::Int) = Any[Base.unwrap_unionall(method.sig).parameters[2+hidden:end]...]
@@ -34,7 +38,8 @@ function signature_of(name::String, @nospecialize(body), hidden::Int, types::Vec
         other = slot_at(method, hidden, i, false)
         slots[i] = Slot(union(slots[i].names, other.names), typejoin(slots[i].type, other.type), slots[i].optional)
     end
-    return Signature(name, body, hidden, slots, longest.isva)
+    rest = longest.isva ? Base.rewrap_unionall(Base.unwrapva(formal_types(longest, hidden)[end]), longest.sig) : Any
+    return Signature(name, body, hidden, slots, longest.isva, rest)
 end
 
 function accepts(method::Method, hidden::Int, types::Vector{Any})

@@ -65,23 +65,44 @@ function stop_core(core::CoreProcess)
     return nothing
 end
 
-"Send a request, and serve the core until it answers."
-function converse(core::CoreProcess, run::Run, type::String, fields::Content)
-    # A script would otherwise exit on the spot, and the core would blame the variant in flight.
-    isinteractive() || Base.exit_on_sigint(false)
+"Run `work` with Ctrl-C as an exception. A script would exit on the spot, and the core would blame the variant in flight."
+function interruptibly(work)
+    # Julia cannot be asked for this setting. It is on in scripts alone.
+    (isinteractive() || isempty(PROGRAM_FILE)) && return work()
+    Base.exit_on_sigint(false)
     try
-        link = link_to(core)
-        return outcome(run, serve_until(link, run, Wire.send(link, type, fields)))
+        return work()
+    finally
+        Base.exit_on_sigint(true)
+    end
+end
+
+"Send a request and serve the core until it answers. Ctrl-C ends the request, and leaves the link fit for the next or closed."
+function exchange(link::Link, run::Run, type::String, fields::Content)
+    reply = interruptibly() do
+        request = Wire.send(link, type, fields)
+        try
+            serve_until(link, run, request)
+        catch error
+            # Whatever ends the wait, the core must not go on waiting for this side.
+            error isa Union{Wire.Disconnected,Wire.ProtocolError} || call_off(link, request)
+            rethrow()
+        end
+    end
+    return outcome(run, reply)
+end
+
+function converse(core::CoreProcess, run::Run, type::String, fields::Content)
+    try
+        return exchange(link_to(core), run, type, fields)
     catch error
-        error isa InterruptException && interrupt(core)
+        error isa InterruptException && (core.link === nothing || !isopen(core.link.socket)) && stop_core(core)
         error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
         stop_core(core)
         error isa Wire.Disconnected || rethrow()
         process = core.process
         cause = process.termsignal > 0 ? "was killed by signal $(process.termsignal)" : "ended with status $(process.exitcode)"
         throw(TuningError("The tuner's Python core $cause. The next call starts a new one; with `cache`, it resumes."))
-    finally
-        isinteractive() || Base.exit_on_sigint(true)
     end
 end
 
@@ -116,21 +137,20 @@ function outcome(run::Run, reply::Wire.Message)
     throw(something(run.failure, exception_from(reply.content)))
 end
 
-"Let the core close its cache and print the best so far. It is then replaced, wherever Ctrl-C caught it."
-function interrupt(core::CoreProcess)
-    kill(core.process, Base.SIGINT)
-    link = core.link
-    if link !== nothing
-        deadline = Timer(_ -> close(link), PATIENCE_SECONDS)
-        try
-            while (message = Wire.receive(link)).reply_to === nothing
-                pass_on(message)
-            end
-        catch error
-            error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
-        finally
-            close(deadline)
+"Let the core close its cache and print the best so far."
+function call_off(link::Link, request::Int)
+    deadline = Timer(_ -> close(link), PATIENCE_SECONDS)
+    try
+        Wire.send(link, "cancel", Content())
+        while (message = Wire.receive(link)).reply_to != request
+            pass_on(message)
         end
+    catch error
+        # Even a second Ctrl-C, since the core's late reply would confuse the next request.
+        close(link)
+        error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
+    finally
+        close(deadline)
     end
-    return stop_core(core)
+    return nothing
 end

@@ -22,7 +22,7 @@ function kernel_from(name::String, @nospecialize(source))
     is_path = !occursin('\n', text) && sizeof(text) < 1024 && (endswith(text, ".jl") || !occursin('(', text))
     is_path || return KernelSource(name, text, "")
     isfile(text) || throw(ProblemError("The kernel's file $(abspath(text)) does not exist."))
-    code = read(text, String)
+    code = Wire.valid_text(read(text, String))
     occursin('\0', code) && throw(ProblemError("The kernel's file $(abspath(text)) is binary or UTF-16. Save it as UTF-8."))
     return KernelSource(name, replace(lstrip(code, '\ufeff'), "\r\n" => "\n"), abspath(text))
 end

@@ -23,8 +23,7 @@ function pack!(io::IOBuffer, @nospecialize(value), @nospecialize(lower))
     elseif value isa Float64
         write(io, 0xcb, hton(value))
     elseif value isa String
-        # A Julia string may hold any bytes, and the core refuses a message that is not all UTF-8.
-        text = isvalid(value) ? value : map(c -> isvalid(c) ? c : '\ufffd', value)
+        text = valid_text(value)
         write_length(io, sizeof(text), 0xa0, 32, 0xdb)
         write(io, text)
     elseif value isa Bytes
@@ -48,6 +47,9 @@ function pack!(io::IOBuffer, @nospecialize(value), @nospecialize(lower))
     return nothing
 end
 
+"A Julia string may hold any bytes, but the core, like Julia's own parser, takes only UTF-8."
+valid_text(text::String) = isvalid(text) ? text : map(c -> isvalid(c) ? c : '\ufffd', text)
+
 function write_length(io::IOBuffer, length::Int, short::UInt8, short_limit::Int, long::UInt8)
     return length < short_limit ? write(io, short | UInt8(length)) : write(io, long, hton(UInt32(length)))
 end
@@ -66,7 +68,7 @@ function unpack!(io::IOBuffer, @nospecialize(lift), depth::Int)
     (tag < 0x80 || tag >= 0xe0) && return Int64(tag % Int8)
     tag < 0x90 && return unpack_map!(io, Int(tag & 0x0f), lift, depth)
     tag < 0xa0 && return unpack_list!(io, Int(tag & 0x0f), lift, depth)
-    tag < 0xc0 && return String(read(io, available(io, Int(tag & 0x1f))))
+    tag < 0xc0 && return read_text(io, available(io, Int(tag & 0x1f)))
     tag == 0xc0 && return nothing
     tag == 0xc2 && return false
     tag == 0xc3 && return true
@@ -79,10 +81,15 @@ function unpack!(io::IOBuffer, @nospecialize(lift), depth::Int)
     tag == 0xd1 && return Int64(number(io, Int16))
     tag == 0xd2 && return Int64(number(io, Int32))
     tag == 0xd3 && return number(io, Int64)
-    0xd9 <= tag <= 0xdb && return String(read(io, read_length(io, tag - 0xd9)))
+    0xd9 <= tag <= 0xdb && return read_text(io, read_length(io, tag - 0xd9))
     0xdc <= tag <= 0xdd && return unpack_list!(io, read_length(io, tag - 0xdb), lift, depth)
     0xde <= tag <= 0xdf && return unpack_map!(io, read_length(io, tag - 0xdd), lift, depth)
     throw(ProtocolError("the msgpack type $(repr(tag)) is not part of the protocol"))
+end
+
+function read_text(io::IOBuffer, length::Int)
+    text = String(read(io, length))
+    return isvalid(text) ? text : throw(ProtocolError("some text is not UTF-8"))
 end
 
 function unpack_list!(io::IOBuffer, length::Int, @nospecialize(lift), depth::Int)

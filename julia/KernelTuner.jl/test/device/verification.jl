@@ -1,0 +1,52 @@
+using KernelTuner: ProblemError
+
+off_by!(y, x, ::Val{ERROR}) where {ERROR} = (y .= x; y[end] += ERROR)
+const X = Float32[1, 2, 3, 4]
+
+judged(errors; answer=(X, nothing), options...) =
+    first(tune_kernel(off_by!, (zero(X), X), (ERROR=errors,); answer, quiet=true, options...))
+
+@testset "a mismatch names the place and both values" begin
+    results = judged([0, 1e-6, 0.5, NaN])
+    @test statuses(results) == ["correct", "correct", "correctness", "correctness"]
+    @test occursin("Argument 1 is wrong at index [4]: expected 4.0, got 4.5. 1 of 4 elements differ", results[3]["message"])
+    @test occursin("got NaN", results[4]["message"])
+end
+
+@testset "tolerances and prefixes" begin
+    @test statuses(judged([0.5, 2]; atol=0.6)) == ["correct", "correctness"]
+    @test statuses(judged([0.5, 2]; rtol=(0.2, nothing))) == ["correct", "correctness"]
+    @test statuses(judged([2]; compare_first=3)) == ["correct"]
+    @test occursin("has 4 elements, but its answer has 3", message_of(() -> judged([0]; answer=(X[1:3], nothing)), ProblemError))
+    @test occursin("item for each argument", message_of(() -> judged([0]; answer=X), ProblemError))
+end
+
+@testset "a reference function, and a comparator" begin
+    @test statuses(judged([0, 2]; answer=(y, x) -> copyto!(y, x))) == ["correct", "correctness"]
+    @test statuses(judged([0, 2]; answer=(y, x) -> (x, nothing))) == ["correct", "correctness"]
+    verify(answer, outputs; atol=0) = outputs[1] isa Vector{Float32} && outputs[1][4] - answer[1][4] < atol
+    @test statuses(judged([0.5, 2]; verify, atol=1)) == ["correct", "correctness"]
+end
+
+struct Particle
+    mass::Float64
+    place::NTuple{2,Float32}
+end
+
+@testset "structs are compared field by field" begin
+    move!(particles, step::Float32) = map!(p -> Particle(p.mass, p.place .+ step), particles, particles)
+    results, _ = tune_kernel(move!, (fill(Particle(1, (0, 0)), 2, 3),), (step=Float32[1, 1+1f-6, 2],);
+        answer=(fill(Particle(1, (1, 1)), 2, 3),), quiet=true)
+    @test statuses(results) == ["correct", "correct", "correctness"]
+    @test occursin("[1, 1].place.1: expected 1.0, got 2.0", results[3]["message"])
+end
+
+@testset "integers are exact" begin
+    set!(y, value::Int) = fill!(y, value)
+    results, _ = tune_kernel(set!, ([0],), (value=[2^60, 2^60 + 1],); answer=([2^60],), quiet=true)
+    @test statuses(results) == ["correct", "correctness"]
+end
+
+@testset "a check that cannot fail says so" begin
+    @test_logs (:warn, r"cannot fail") judged([0]; atol=10)
+end

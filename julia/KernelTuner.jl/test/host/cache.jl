@@ -1,0 +1,34 @@
+using KernelTuner: ProblemError
+
+const LAUNCHED = Set{Any}()
+factor() = 2
+scale!(y, ::Type{T}) where {T} = (push!(LAUNCHED, T); y .*= factor())
+
+const CACHE = joinpath(mktempdir(), "cache.json")
+resumed(; size=4, options...) = first(tune_kernel(scale!, (ones(size),), (T=[Float32, Int8, Bool],); cache=CACHE, quiet=true, options...))
+
+@testset "a run resumes, with Julia's own values" begin
+    resumed(; strategy="brute_force", stop=Stop.Trials(2))
+    results = resumed()
+    @test [result["T"] for result in results] == [Float32, Int8, Bool]
+    empty!(LAUNCHED)
+    @test [result["time"] for result in resumed()] == [result["time"] for result in results]
+    @test isempty(LAUNCHED)
+end
+
+const BEFORE = read(CACHE)
+@test occursin("shapes", message_of(() -> resumed(; size=5), ProblemError))
+factor() = 3
+@test occursin("the source", message_of(resumed, ProblemError))
+@test read(CACHE) == BEFORE
+
+@testset "an included file counts" begin
+    cd(mktempdir()) do
+        write("kernel.jl", "include(\"part.jl\")\nf(n::Int) = g(n)\n")
+        write("part.jl", "g(n) = n\n")
+        call() = tune_kernel("f", "kernel.jl", 1, [], (n=[1],); cache="cache.json", quiet=true)
+        call()
+        write("part.jl", "g(n) = 2n\n")
+        @test occursin("part.jl", message_of(call, ProblemError))
+    end
+end
