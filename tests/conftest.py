@@ -1,6 +1,10 @@
 import os
+import shutil
+import subprocess
+import sys
 from functools import cache
 from importlib.metadata import entry_points
+from pathlib import Path
 
 import pytest
 
@@ -34,3 +38,54 @@ def queue():
     import pyopencl
 
     return pyopencl.CommandQueue(pyopencl.create_some_context(interactive=False))
+
+
+class Julia:
+    """Runs Julia with this checkout's package on its load path, and this Python as the core."""
+
+    root = Path(__file__).parents[1]
+    package = root / "julia" / "KernelTuner.jl"
+
+    def options(self, **variables):
+        load_path = os.pathsep.join([os.environ.get("JULIA_LOAD_PATH", "@:@v#.#:@stdlib"), str(self.package)])
+        environment = {**os.environ, "JULIA_LOAD_PATH": load_path, "KTUNE_PYTHON": sys.executable}
+        return {
+            "env": environment | variables,
+            "stdin": subprocess.DEVNULL,
+            "text": True,
+            "errors": "replace",
+        }
+
+    def command(self, *arguments):
+        return ["julia", "--startup-file=no", *map(str, arguments)]
+
+    def run(self, *arguments, status=0, **variables):
+        """Everything that it printed."""
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        done = subprocess.run(self.command(*arguments), **streams, **self.options(**variables))
+        assert done.returncode == status, done.stdout
+        return done.stdout
+
+    def has(self, package):
+        return _finds(self, package)
+
+    def needs(self, package):
+        if not self.has(package):
+            self.lacks(f"{package} cannot be found on Julia's load path")
+
+    def lacks(self, what):
+        (pytest.fail if os.environ.get("KTUNE_REQUIRE_JULIA") == "1" else pytest.skip)(what)
+
+
+@cache
+def _finds(julia, package):
+    return julia.run("-e", f'print(Base.identify_package("{package}"))') != "nothing"
+
+
+@pytest.fixture(scope="session")
+def julia():
+    julia = Julia()
+    if not shutil.which("julia"):
+        julia.lacks("julia is not on PATH")
+    julia.run("-e", "using KernelTuner")
+    return julia
