@@ -1,0 +1,7 @@
+include(${CMAKE_CURRENT_LIST_DIR}/ktune-dependencies.cmake)
+if(ktune_missing)
+    set(ktune_FOUND FALSE)
+    set(ktune_NOT_FOUND_MESSAGE "${ktune_missing}")
+else()
+    include(${CMAKE_CURRENT_LIST_DIR}/ktune-targets.cmake)
+endif()
