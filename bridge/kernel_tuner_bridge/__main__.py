@@ -1,4 +1,4 @@
-"""Serve the tuner to hosts in any language. It prints the path of its connection file, and runs until Ctrl-C."""
+"""Serve the tuner to any language. It prints the path of its connection file, and runs until Ctrl-C."""
 
 import argparse
 import logging
@@ -26,6 +26,8 @@ def main() -> None:
     # A shell's background job starts with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
             if options.check is None:

@@ -41,7 +41,7 @@ class Details:
                 found = tomllib.loads(file.read(_MAX_FILE_BYTES).decode("utf-8-sig"))
         except OSError as error:
             raise ProblemError(
-                f"Cannot read the connection file {path}: {error.strerror}. It exists while ktune-bridge runs."
+                f"Cannot read the connection file {path}: {error.strerror}. Is ktune-bridge running?"
             ) from None
         except (ValueError, RecursionError) as error:
             raise ProblemError(f"{path} is no connection file, which is TOML in UTF-8: {error}") from None
@@ -78,8 +78,11 @@ class Connection:
         )
         for path in {self._own, self.file}:
             # A new file, since whoever has the old one open could read the key from it.
-            descriptor, draft = tempfile.mkstemp(dir=path.parent)
-            with open(descriptor, "w", encoding="utf-8") as file:
+            try:
+                descriptor, draft = tempfile.mkstemp(dir=path.parent)
+            except OSError as error:
+                raise ProblemError(f"Cannot write the connection file {path}: {error.strerror}.") from None
+            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
                 file.write(text)
             Path(draft).replace(path)
 

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
 import zmq
 
@@ -78,8 +78,6 @@ class Endpoint:
         self._greeted.wait(TICK_SECONDS)
         return next(iter(list(self.peers.values())), None)
 
-    receive = await_peer
-
     def post(self, peer: Peer, message: Message) -> None:
         if threading.current_thread() is self._thread:
             self._outbox.append((peer, message))
@@ -115,7 +113,7 @@ class Endpoint:
         self.connection.close()
 
     def _run(self) -> None:
-        watched = [(self._socket, int(zmq.POLLIN)), (self._alarm, int(zmq.POLLIN))]
+        watched: list[Any] = [(self._socket, int(zmq.POLLIN)), (self._alarm, int(zmq.POLLIN))]
         probe_at = time.monotonic() + _PROBE_SECONDS
         while not self._closing:
             for ready, _ in zmq.zmq_poll(watched, int(1000 * _PROBE_SECONDS)):
@@ -195,7 +193,7 @@ class Endpoint:
             )
         if len(self.peers) >= self._most_sessions:
             raise ProtocolError(
-                f"The server has {len(self.peers)} sessions, which is its limit. Try later, or raise --sessions."
+                f"The server is at its limit of {len(self.peers)} sessions. Try later, or raise --sessions."
             )
         peer.resume_within = optional(content, "resume_within", float, 0.0)
         if not 0 <= peer.resume_within <= MAX_RESUME_SECONDS:

@@ -55,5 +55,5 @@ def _bound(socket: Socket, address: str) -> str:
     try:
         socket.bind(address)
     except zmq.ZMQError as error:
-        raise ProblemError(f"Cannot listen on {address}: {zmq.strerror(error.errno)}.") from None
+        raise ProblemError(f"Cannot listen on {address}: {zmq.strerror(error.errno or 0)}.") from None
     return socket.getsockopt_string(zmq.LAST_ENDPOINT)

@@ -87,7 +87,7 @@ class Message(NamedTuple):
                     kind, number, session, frames[2], frames[3:], reply_to, from_core, repeats, version
                 )
         raise ProtocolError(
-            "A header is a map with the texts type and session, and the whole numbers version and id (from 1)."
+            "A header is a map with the texts type and session, and the integers version and id (from 1)."
         )
 
 

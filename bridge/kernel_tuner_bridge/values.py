@@ -48,6 +48,7 @@ class Reference:
     outputs: list[int] | None
 
 
+_NATIVE = (np.bool_, np.int64, np.float64, np.str_)
 _TAGS = {HostFunction: "function", Choice: "tunable", Reference: "reference", Buffer: "buffer"}
 
 
@@ -94,7 +95,7 @@ def _tagged(carrier: Carrier, value: Any) -> Any:
     match value:
         case np.ndarray():
             return {"$": "array", **arrays.encode(value, carrier)}
-        case np.bool_() | np.int64() | np.float64() | np.str_():
+        case np.generic() if type(value) in _NATIVE:
             return value.item()
         case np.generic() | complex():
             scalar = np.asarray(value)
@@ -117,7 +118,7 @@ def _tagged(carrier: Carrier, value: Any) -> Any:
         case str():
             return str.__str__(value) + ""
     raise ProblemError(
-        f"{value!r:.80} cannot be sent to another process. Use numbers, text, tuples, or NumPy arrays and scalars."
+        f"{value!r:.80} cannot go to another process. Use numbers, text, tuples, NumPy arrays and scalars."
     )
 
 

@@ -17,6 +17,7 @@ from kernel_tuner_bridge.client.offer import Offer
 from kernel_tuner_bridge.client.search import Record, Search
 from kernel_tuner_bridge.connection import FILE_VARIABLE, Details
 from kernel_tuner_bridge.fields import Content, required
+from kernel_tuner_bridge.values import plain
 from kernel_tuner_core.api.kernel_options import arguments_from
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.source import Source
@@ -50,13 +51,15 @@ class Client:
         *,
         name: str | None = None,
         device: str | None = None,
+        problem_size: Any = None,
         share: str | None = None,
         exclusive: bool = False,
         **options: Any,
     ) -> Search:
         """Open a search whose trials the caller measures. docs/bridge.md lists the options."""
         offer = Offer(tune_params)
-        fields = {"name": name, "device": device, "share": share, "exclusive": exclusive, **self._place()}
+        labels = {"name": name, "device": device, "problem_size": plain(problem_size)}
+        fields = {**labels, "share": share, "exclusive": exclusive, **self._place()}
         return Search(
             self._link, offer, {"parameters": offer.parameters, "options": offer.options(options), **fields}
         )
@@ -85,9 +88,9 @@ class Client:
         **options: Any,
     ) -> list[Any]:
         """The core's `run_kernel`, on the server's devices."""
-        offer = Offer({name: [value] for name, value in params.items()} or {"_": [0]})
+        offer = Offer({name: [value] for name, value in params.items()})
         job = self._job(offer, kernel_name, kernel_source, problem_size, arguments, options)
-        reply = self._link.request("run", {**job, "parameters": offer.parameters[: len(params)]}, offer.serve)
+        reply = self._link.request("run", job, offer.serve)
         after = required(reply, "arguments", list)
         return [
             np.require(value, requirements="W") if isinstance(value, np.ndarray) else value for value in after
@@ -100,7 +103,7 @@ class Client:
         tune_params: Mapping[str, Any],
         **options: Any,
     ) -> tuple[list[Record], Record]:
-        """Verify and time `function(*arguments, **configuration)` in this process, on copies of the arrays."""
+        """Verify and time `function(*arguments, **configuration)` in this process, on copied arrays."""
         offer = Offer(tune_params)
         check_signature(function, len(arguments_from(arguments)), list(tune_params))
         name = getattr(function, "__name__", type(function).__name__)

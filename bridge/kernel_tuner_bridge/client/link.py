@@ -19,6 +19,7 @@ from kernel_tuner_bridge.connection import Details
 from kernel_tuner_bridge.failures import Cancelled
 from kernel_tuner_bridge.fields import Content, optional, required
 from kernel_tuner_bridge.messages import (
+    LAST_ID,
     MAX_FRAME_BYTES,
     VERSION,
     Message,
@@ -33,6 +34,10 @@ Serve = Callable[[str, Content], Content]
 
 HELLO_SECONDS = 30.0
 _GOODBYE_SECONDS = 2.0
+_EXPIRED = (
+    "The connection broke, and the server ended the session after {:g} s without a message. "
+    "Open a new Client, with a longer resume_within. With `cache`, its run resumes this one."
+)
 
 
 class Link:
@@ -99,7 +104,7 @@ class Link:
 
     def _connect(self, details: Details) -> None:
         socket = self._socket
-        socket.maxmsgsize = MAX_FRAME_BYTES
+        socket.maxmsgsize, socket.linger = MAX_FRAME_BYTES, 0
         # A server that has dropped off the network closes no connection.
         socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30
         socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 10, 3
@@ -168,12 +173,15 @@ class Link:
             if self._socket in ready:
                 if (message := self._admitted()) is not None:
                     return message
-            elif ready:
+                continue
+            # All of them, since a break that is long over must not count.
+            while ready and self._events.poll(0):
                 self._follow_connection()
             if self._give_up_at is not None and time.monotonic() >= self._give_up_at:
                 self._drop()
                 raise TuningError(
-                    f"The server at {self._address} has ended or cannot be reached. With `cache`, a new call resumes."
+                    f"The server at {self._address} has ended or cannot be reached. "
+                    "With `cache`, a new run resumes this one."
                     if self._session
                     else f"No server answers at {self._address}. Is ktune-bridge running, and is this "
                     "the connection file of its present run?"
@@ -190,6 +198,10 @@ class Link:
             or self._session not in ("", message.session)
         ):
             return None
+        if message.id == LAST_ID:
+            self._drop()
+            reason = str(failures.from_content(self._content(message)))
+            raise TuningError(_EXPIRED.format(self._resume_within) if self._session else reason)
         self._received, self._session = message.id, message.session
         return message
 

@@ -33,8 +33,8 @@ _JOINS = {stop._Either: "any", stop._Both: "all"}
 
 class Offer:
     def __init__(self, parameters: Mapping[str, Any]) -> None:
-        self._grid = Grid(parameters)
-        self.parameters = [[name, list(values)] for name, values in self._grid.parameters.items()]
+        self._values = Grid(parameters).parameters if parameters else {}
+        self.parameters = [[name, list(values)] for name, values in self._values.items()]
         self._functions: list[Callable[[list[list[Any]]], list[Any]]] = []
         """Each takes a batch of argument lists."""
 
@@ -67,10 +67,7 @@ class Offer:
         """A tuple travels as a list."""
         if not isinstance(record, dict):
             return record
-        return {
-            name: hashable(value) if name in self._grid.parameters else value
-            for name, value in record.items()
-        }
+        return {name: hashable(value) if name in self._values else value for name, value in record.items()}
 
     def results(self, reply: Content) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         env = required(reply, "env", dict)
@@ -117,11 +114,12 @@ class Offer:
     def _restriction(self, given: Any) -> Any:
         if isinstance(given, str):
             return given
-        return self._batched(partial(self._allowed, make_checks(self._grid, [given])), given)
+        grid = Grid(self._values)
+        return self._batched(partial(self._allowed, grid, make_checks(grid, [given])), given)
 
-    def _allowed(self, checks: list[Check], calls: list[list[Any]]) -> list[Any]:
+    def _allowed(self, grid: Grid, checks: list[Check], calls: list[list[Any]]) -> list[Any]:
         configurations = [self.native(configuration) for (configuration,) in calls]
-        rows = self._grid.array([self._grid.row(configuration) for configuration in configurations])
+        rows = grid.array([grid.row(configuration) for configuration in configurations])
         places = np.arange(len(rows))
         for check in checks:
             verdicts = check.judge(rows[places])

@@ -41,22 +41,20 @@ class Search:
         """`time` is in milliseconds: one number, or samples. Gives the status that was recorded."""
         measured = plain(time)
         told = {"times" if isinstance(measured, list) else "time": measured}
-        rest = {
-            "values": plain(values),
-            "outputs": self._offer.lowered(outputs),
-            "status": status,
-            "message": message,
-        }
-        told |= {name: value for name, value in rest.items() if value not in (None, "", "correct")}
+        if values is not None:
+            told["values"] = plain(values)
+        if outputs is not None:
+            if not isinstance(outputs, list | tuple):
+                raise ProblemError("outputs must be a list, with an array for each item of answer.")
+            told["outputs"] = self._offer.lowered(outputs)
+        if status != "correct":
+            told |= {"status": status, "message": str(message)}
         return required(self._request("tell", trial=trial.number, **told), "status", str)
 
     @property
     def best(self) -> Record | None:
         """The record of the best trial so far. With several objectives, by the first."""
-        if self._results is None:
-            best = self._request("best").get("best")
-        else:
-            best = self._results[1]["best_config"]
+        best = self._results[1]["best_config"] if self._results else self._request("best").get("best")
         record: Record | None = self._offer.native(best[0] if isinstance(best, list) else best)
         return record
 

@@ -1,4 +1,4 @@
-"""A request's values in the forms that the core takes, with its functions tied to the host that holds them."""
+"""A request's values as the core takes them, with its functions tied to the host that holds them."""
 
 import operator
 from collections.abc import Callable, Collection, Sequence

@@ -43,9 +43,9 @@ def tune_flags(host: Host, content: Content) -> Content:
     source = settings if isinstance(settings, dict) else host.path(settings, "settings")
     result = kernel_tuner_core.tune_flags(source, **options)
     results, env = records_and_env(result)
-    return dict(
-        plain({"results": results, "env": env, **{name: getattr(result, name) for name in _FLAG_FIELDS}})
-    )
+    names = {"parameters": list(result.best.configuration), "objective": result.objectives[0].name}
+    found = {name: getattr(result, name) for name in _FLAG_FIELDS}
+    return dict(plain({"results": results, "env": env, **names, **found}))
 
 
 def _call(function: Callable[..., Any], host: Host, content: Content, parameters: dict[str, Any]) -> Any:

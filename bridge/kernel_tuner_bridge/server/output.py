@@ -44,14 +44,14 @@ class _HostStream(io.TextIOBase):
 
 @contextmanager
 def printing_to(peer: Peer, columns: int) -> Iterator[None]:
-    """For jobs alone, since a process has one standard output. `columns` is 0 unless the host has a terminal."""
+    """For jobs alone, since a process has one standard output. `columns` is 0 without a terminal."""
     if terminal := columns > 0:
         os.environ["COLUMNS"] = str(min(columns, 1000))
     with (
         _HostStream(peer, "stdout", terminal) as out,
         _HostStream(peer, "stderr", terminal) as err,
-        redirect_stdout(out),  # type: ignore[type-var]
-        redirect_stderr(err),  # type: ignore[type-var]
+        redirect_stdout(out),
+        redirect_stderr(err),
     ):
         yield
 

@@ -45,7 +45,7 @@ class Search:
         space = SearchSpace(self.parameters, options.get("restrictions"), groups=options.get("groups"))
         check_parameter_names(space.names)
         objectives = objectives_from(
-            *map(options.get, ("objective", "objective_higher_is_better", "objectives"))
+            options.get("objective"), options.get("objective_higher_is_better"), options.get("objectives")
         )
         self._outcomes = Outcomes(options, objectives)
         self._name, self._device = optional(content, "name", str, ""), optional(content, "device", str, "")
@@ -65,7 +65,10 @@ class Search:
             self.session = stack.enter_context(
                 open_session(
                     space,
-                    **{name: options.get(name) for name in ("strategy", "strategy_options", "stop", "seed")},
+                    **{
+                        n: options[n]
+                        for n in options.keys() & {"strategy", "strategy_options", "stop", "seed"}
+                    },
                     priors=priors_from(options.get("warm_start")),
                     objectives=objectives,
                     journal=journal,
