@@ -1,0 +1,43 @@
+PYTHON ?= python3
+
+EXTRAS := dev,julia,opencl,pocl,ray,report,vulkan
+ifeq ($(shell uname -s),Linux)
+EXTRAS := $(EXTRAS),cuda
+endif
+
+WITH_TOOLS := . .tools/env.sh &&
+HAS_KA := julia -e 'exit(Base.identify_package("KernelAbstractions") === nothing)'
+
+.PHONY: demo test lint gpu setup
+.NOTPARALLEL:
+
+demo: setup
+	@$(WITH_TOOLS) if $(HAS_KA); then example=vector_add; else example=plain_function; fi && \
+	printf '\nJulia drives Python: examples/julia/%s.jl\n' $$example && \
+	julia examples/julia/$$example.jl && \
+	printf '\nPython drives Julia: examples/python/julia_%s.py\n' $$example && \
+	python examples/python/julia_$$example.py && \
+	printf '\nOpenCL: examples/python/opencl_stencil.py\n' && \
+	python examples/python/opencl_stencil.py && \
+	if [ $$example != vector_add ]; then \
+	    printf '\nKernelAbstractions is not installed, so the Julia demos tuned a plain function.\n'; \
+	    printf 'To add it, run this where Julia can reach its packages: JULIA_PKG_OFFLINE=false make demo\n'; \
+	fi
+
+test: lint
+	$(WITH_TOOLS) pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+
+lint: setup
+	$(WITH_TOOLS) ruff check . && ruff format --check . && mypy && lint-imports
+
+# Everything that needs an NVIDIA GPU. PEER is a Python that has Kernel Tuner.
+gpu: setup
+	$(WITH_TOOLS) pytest -m gpu && python benchmarks/cuda_sweep.py $(if $(PEER),--peer-python $(PEER))
+
+setup: .venv/installed
+	@sh julia/setup.sh
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet --disable-pip-version-check --editable '.[$(EXTRAS)]'
+	@touch $@
