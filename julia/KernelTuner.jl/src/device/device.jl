@@ -143,6 +143,7 @@ function timed(device::Device, fields::Content)
 end
 
 function on_prepare(device::Device, fields::Content)
+    is_launcher(device, fields) && return time_kernels(device, fields)
     blaming_variant(device) do
         launch = timed(device, fields)
         if device.platform.on_host

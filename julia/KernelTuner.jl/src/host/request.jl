@@ -31,11 +31,11 @@ end
 function request(type::String, @nospecialize(kernel), @nospecialize(size), @nospecialize(arguments),
                  @nospecialize(tune_params), options::Content)
     filter!(entry -> entry.second !== nothing, options)
-    language = pop!(options, "lang", "Julia")
-    lowercase(string(language)) == "julia" || throw(ProblemError("lang is $(repr(language)), but only Julia kernels are tuned from Julia."))
+    is_job(kernel, options) && return job(type, kernel, size, arguments, tune_params, options)
+    delete!(options, "lang")
     parameters, arguments = parameters_from(tune_params; single=type == "run"), argument_list(arguments)
     @lock CORE_LOCK begin
-        core = start_core()
+        core = current_core()
         # Loading a kernel or a GPU package defines methods, so each step needs the newest world.
         run, fields = open_run(kernel, arguments, parameters, !(tune_params isa Dict), options)
         Base.invokelatest(describe_problem!, fields, run, kernel, size, arguments, options)

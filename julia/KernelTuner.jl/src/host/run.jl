@@ -30,7 +30,7 @@ parameter_names(run::Run) = String[parameter.name for parameter in run.parameter
 readable_names(run::Run) = Dict{String,Bool}(parameter.name => is_transparent(parameter) for parameter in run.parameters)
 
 function handle(run::Run, type::String, fields::Content)
-    type == "call" || return handle(run.device, type, fields)
+    type == "call" || return noting_launcher_error(run, type, fields)
     callback = run.callbacks[fields["function"]]
     return content("results" => Any[call(run, callback, arguments) for arguments in fields["calls"]])
 end

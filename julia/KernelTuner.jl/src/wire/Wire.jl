@@ -42,6 +42,7 @@ include("zmtp.jl")
 include("values.jl")
 include("arrays.jl")
 include("signing.jl")
+include("resuming.jl")
 include("link.jl")
 
 end
