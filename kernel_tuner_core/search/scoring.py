@@ -76,7 +76,7 @@ class Methodology:
         count = len(self._worst_first)
         draws = np.maximum(1, np.round(self.grid / seconds_per_draw))
         indices = np.minimum(self._runner_up, np.round(draws * (count + 1) / (draws + 1))).astype(int)
-        steps = self._worst_first[indices]
+        steps: Floats = self._worst_first[indices]
         corners = np.flatnonzero(np.diff(steps, prepend=np.inf))
         if len(corners) < 2:
             return steps

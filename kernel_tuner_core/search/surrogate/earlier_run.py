@@ -41,7 +41,7 @@ class EarlierRun:
         shared = rows[:, self._columns]
         wanted = keys(shared)
         places = np.searchsorted(self._keys, wanted).clip(max=len(self._keys) - 1)
-        scores = self._scores[places]
+        scores: Floats = self._scores[places]
         if (unknown := self._keys[places] != wanted).any():
             scores[unknown] = self._predict(shared[unknown])
         return scores
@@ -60,7 +60,7 @@ class EarlierRun:
         tried, scores = self._fitted
         mean = Posterior(self._covariance, tried, self._inputs(shared), room=0).mean(scores)
         # A guess should not outrank the best that was measured.
-        return np.maximum(mean, self._scores.min() + 0.01)
+        return mean.clip(min=float(self._scores.min()) + 0.01)
 
     def _inputs(self, shared: Rows) -> Inputs:
         nothing = np.zeros((len(shared), 1), np.float32)

@@ -53,10 +53,8 @@ class Features:
 
 
 def are_numbers(values: Sequence[Any]) -> bool:
-    return all(
-        isinstance(value, Real) and not isinstance(value, bool) and -math.inf < value < math.inf
-        for value in values
-    )
+    numbers = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+    return numbers and all(-math.inf < value < math.inf for value in values)
 
 
 def _describe(values: Sequence[Any], roundness: Floats, settings: Settings) -> Iterator[tuple[Floats, float]]:
@@ -93,7 +91,7 @@ def _roundness(values: Sequence[Any]) -> Floats:
     """The surprise of being a power of two: large for 64 among 16, 32, 48... and small for 2 among 1 to 4."""
     if not all(isinstance(value, Integral) and int(value) >= 0 for value in values):
         return np.zeros(len(values))
-    is_round = np.array([int(value).bit_count() <= 1 for value in values], float)
+    is_round: Floats = np.array([int(value).bit_count() <= 1 for value in values], float)
     return is_round * min(-math.log(is_round.mean()), 1.5) if is_round.any() else is_round
 
 

@@ -12,7 +12,8 @@ MAX_MODELLED = 256
 def quantiles(costs: Floats) -> Floats:
     """Between 0 for the best and 1 for the worst. Equal costs, such as those of failures, share one."""
     ordered = np.sort(costs)
-    return (np.searchsorted(ordered, costs) + np.searchsorted(ordered, costs, "right")) / (2 * len(costs))
+    doubled = np.searchsorted(ordered, costs) + np.searchsorted(ordered, costs, "right")
+    return np.asarray(doubled / (2 * len(costs)))
 
 
 def normal_scores(costs: Floats) -> Floats:
