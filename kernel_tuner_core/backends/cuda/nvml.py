@@ -3,11 +3,12 @@
 import re
 import subprocess
 import time
+import warnings
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 from typing import Any
 
-from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, suggestion
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, TuningWarning, suggestion
 from kernel_tuner_core.measure.device import DeviceInfo
 from kernel_tuner_core.measure.observers import ContinuousObserver
 
@@ -57,12 +58,10 @@ class NVMLObserver(ContinuousObserver):
 
     def register_device(self, dev: DeviceInfo) -> None:
         super().register_device(dev)
-        if self.device is None and "pci_bus_id" not in dev.details:
-            raise ProblemError(
-                f"NVMLObserver cannot tell which NVIDIA GPU {dev.name} is. Give it device=, as in nvidia-smi."
-            )
         # CUDA and NVML count devices differently, so the bus is what identifies one.
-        self._sensors = _Sensors(dev.details["pci_bus_id"] if self.device is None else self.device)
+        self._sensors = _Sensors(
+            dev.details.get("pci_bus_id") if self.device is None else self.device, dev.name
+        )
         for quantity in self._quantities:  # A missing sensor should fail now, not after the first builds.
             self._sensors.read(quantity)
 
@@ -105,21 +104,24 @@ def _settled(readings: list[Reading]) -> list[float]:
 
 
 class _Sensors:
-    def __init__(self, device: int | str) -> None:
+    def __init__(self, device: int | str | None, name: str) -> None:
+        """`device` is an index or a bus. Without either, `name` is sought among the GPUs."""
         try:
             import pynvml
         except ImportError as error:
             raise BackendUnavailableError("NVMLObserver needs NVML. Run: pip install nvidia-ml-py") from error
-        self._nvml, self._device = pynvml, device
+        self._nvml = pynvml
         try:
             pynvml.nvmlInit()
+            self._device = device = self._index_of(name) if device is None else device
             if isinstance(device, str):
                 self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(device.encode())
             else:
                 self._handle = pynvml.nvmlDeviceGetHandleByIndex(device)
         except pynvml.NVMLError as error:
+            which = "a GPU" if device is None else f"GPU {device}"
             raise BackendUnavailableError(
-                f"NVML could not open GPU {device}: {error}. Check the driver and index with nvidia-smi."
+                f"NVML could not open {which}: {error}. Check the driver and index with nvidia-smi."
             ) from error
 
     def read(self, quantity: str) -> float:
@@ -137,6 +139,21 @@ class _Sensors:
             raise ProblemError(
                 f"GPU {self._device} does not report {quantity}: {error}. Take it out of the observables."
             ) from error
+
+    def _index_of(self, name: str) -> int:
+        """For OpenCL, Vulkan and host code, which tell no bus. Kernel Tuner takes the first GPU."""
+        nvml = self._nvml
+        handles = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
+        found = [index for index, handle in enumerate(handles) if nvml.nvmlDeviceGetName(handle) == name]
+        index = found[0] if found else 0
+        if len(found) != 1:
+            warnings.warn(
+                f"NVMLObserver cannot tell which NVIDIA GPU goes with {name}, and reads GPU {index}. "
+                "To choose, give it device=, as in nvidia-smi.",
+                TuningWarning,
+                stacklevel=1,
+            )
+        return index
 
     def _milliwatts(self) -> float:
         # From Ampere on, nvmlDeviceGetPowerUsage averages over a second, which spans two variants.

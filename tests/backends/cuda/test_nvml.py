@@ -2,7 +2,7 @@ import pytest
 
 from kernel_tuner_core.backends.cuda.nvml import NVMLObserver, summary
 from kernel_tuner_core.backends.cuda.registers import RegisterObserver
-from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
+from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, TuningWarning
 from kernel_tuner_core.measure.device import DeviceInfo
 
 RAMP = [(0.0, 60.0), (0.2, 70.0), (0.3, 80.0), (0.4, 90.0), (0.6, 290.0), (0.8, 300.0), (1.0, 320.0)]
@@ -39,10 +39,49 @@ def test_what_it_cannot_do_is_named(arguments, message):
         NVMLObserver(**{"observables": ["nvml_power"], **arguments})
 
 
-@pytest.mark.parametrize("observer", [NVMLObserver(["temperature"]), RegisterObserver()])
-def test_another_kind_of_device_is_refused(observer):
+def test_registers_are_refused_on_another_kind_of_device():
     with pytest.raises(ProblemError, match="Some CPU"):
-        observer.register_device(DeviceInfo("Some CPU", True))
+        RegisterObserver().register_device(DeviceInfo("Some CPU", True))
+
+
+@pytest.fixture
+def gpu_read_for(monkeypatch):
+    """Three GPUs behind the real binding's names. Each gives its index as its temperature."""
+    pynvml = pytest.importorskip("pynvml")
+    answers = {
+        "nvmlInit": lambda: None,
+        "nvmlDeviceGetCount": lambda: 3,
+        "nvmlDeviceGetHandleByIndex": int,
+        "nvmlDeviceGetHandleByPciBusId": [b"01", b"02", b"03"].index,
+        "nvmlDeviceGetName": ["NVIDIA T4", "NVIDIA L4", "NVIDIA T4"].__getitem__,
+        "nvmlDeviceGetTemperature": lambda handle, sensor: handle,
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, name, answer)
+
+    def read(info, **options):
+        observer = NVMLObserver(["temperature"], **options)
+        observer.register_device(info)
+        observer.before_start()
+        observer.during()
+        observer.results = {"time": 1.0}
+        return observer.get_results()["temperature"]
+
+    return read
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_gpu_is_found_by_index_or_else_by_bus_or_else_by_name(gpu_read_for):
+    third = DeviceInfo("NVIDIA T4", False, details={"pci_bus_id": "03"})
+    assert gpu_read_for(third, device=0) == 0
+    assert gpu_read_for(third) == 2
+    assert gpu_read_for(DeviceInfo("NVIDIA L4", False)) == 1
+
+
+@pytest.mark.parametrize("name", ["NVIDIA T4", "Some CPU"])
+def test_a_guess_at_the_gpu_comes_with_a_warning(gpu_read_for, name):
+    with pytest.warns(TuningWarning, match=f"{name}, and reads GPU 0"):
+        assert gpu_read_for(DeviceInfo(name, False)) == 0
 
 
 def test_a_gpu_that_nvml_cannot_open_is_named():
