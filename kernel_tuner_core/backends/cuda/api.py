@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from kernel_tuner_core.backends.cuda.nvrtc import INSTALL
 from kernel_tuner_core.errors import BackendUnavailableError
 from kernel_tuner_core.measure.device import Launch
 from kernel_tuner_core.measure.driver import Bytes
-
-_INSTALL = "pip install 'kernel-tuner-bridge[{}]'"
 
 
 class Api(Protocol):
@@ -111,9 +110,9 @@ def open_api(language: str) -> Api:
             causes.append(error)
     if causes:
         raise causes[0]
-    package, extra = ("PyCUDA", "pycuda") if language == "pycuda" else ("cuda-bindings", "cuda")
+    package, cure = ("PyCUDA", "pip install pycuda") if language == "pycuda" else ("cuda-bindings", INSTALL)
     raise BackendUnavailableError(
-        f"CUDA kernels need {package}, which is not installed. Run: {_INSTALL.format(extra)}"
+        f"CUDA kernels need {package}, which is not installed. Run: {cure}"
     ) from absent
 
 

@@ -7,6 +7,8 @@ from kernel_tuner_core.backends.cuda.options import virtual_only, without_host_o
 from kernel_tuner_core.backends.cuda.source import Unit
 from kernel_tuner_core.errors import BackendUnavailableError
 
+INSTALL = "pip install cuda-bindings nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl"
+
 
 class Nvrtc:
     name = "NVRTC"
@@ -19,9 +21,7 @@ class Nvrtc:
             _, major, minor = nvrtc.nvrtcVersion()
         except (ImportError, RuntimeError) as error:
             cause = str(error).partition("\n")[0]
-            raise BackendUnavailableError(
-                f"NVRTC did not load ({cause}). Run: pip install 'kernel-tuner-bridge[cuda]'"
-            ) from error
+            raise BackendUnavailableError(f"NVRTC did not load ({cause}). Run: {INSTALL}") from error
         self._nvrtc: Any = nvrtc
         self.version = (major, minor)
         self.capabilities = [int(number) for number in nvrtc.nvrtcGetSupportedArchs()[1]]

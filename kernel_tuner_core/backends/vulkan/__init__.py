@@ -45,8 +45,7 @@ def _require_binding() -> None:
         import_module("vulkan")
     except ImportError as error:
         raise BackendUnavailableError(
-            f"Vulkan's Python binding does not import: {error}. "
-            "Run `pip install 'kernel-tuner-bridge[vulkan]'`."
+            f"Vulkan's Python binding does not import: {error}. Run `pip install vulkan`."
         ) from None
     except OSError:
         raise BackendUnavailableError(

@@ -22,11 +22,11 @@ def last_error(language, hidden=()):
     return subprocess.run(command, capture_output=True, text=True, env=no_gpu).stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize(("language", "extra"), [("cuda", "cuda"), ("cupy", "cuda"), ("pycuda", "pycuda")])
-def test_a_missing_package_comes_with_its_install_command(language, extra):
+@pytest.mark.parametrize(("language", "package"), [("cupy", "cuda-bindings"), ("pycuda", "pycuda")])
+def test_a_missing_package_comes_with_its_install_command(language, package):
     error = last_error(language, hidden=["cuda", "cuda.bindings", "pycuda"])
     assert "BackendUnavailableError" in error
-    assert f"pip install 'kernel-tuner-bridge[{extra}]'" in error
+    assert f"pip install {package}" in error
 
 
 @pytest.mark.parametrize(("language", "package"), [("cuda", "cuda"), ("pycuda", "pycuda")])

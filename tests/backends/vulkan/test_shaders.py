@@ -216,7 +216,7 @@ def test_what_is_missing_is_named_with_its_cure(shaders, monkeypatch, tmp_path):
     with pytest.raises(BackendUnavailableError, match="apt install mesa-vulkan-drivers"):
         vulkan.devices()
     monkeypatch.setitem(sys.modules, "vulkan", None)
-    with pytest.raises(BackendUnavailableError, match=r"pip install .*\[vulkan\]"):
+    with pytest.raises(BackendUnavailableError, match="pip install vulkan"):
         vulkan.devices()
 
 
