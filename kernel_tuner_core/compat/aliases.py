@@ -78,4 +78,5 @@ class _Finder(MetaPathFinder, Loader):
                 reason = "Pass a strategy's name to tune_kernel, or wrap your own in OptAlgWrapper."
             raise ImportError(f"{module.__name__} is not supported. {reason}", name=module.__name__)
         # The import system returns whatever stands in sys.modules once this method ends.
-        sys.modules[module.__name__] = import_module(f"{__package__}.{rest}" if rest else _OURS)
+        own = rest.removesuffix(".observer")
+        sys.modules[module.__name__] = import_module(f"{__package__}.{own}" if own else _OURS)

@@ -3,21 +3,14 @@ import sys
 
 import pytest
 
+KTUNE_RUN = [sys.executable, "-P", "-m", "kernel_tuner_core.cli", "run"]
+
 
 @pytest.fixture
 def run(tmp_path):
-    def run(text, *arguments):
+    def run(text, *arguments, target=("script.py",)):
         (tmp_path / "script.py").write_text(text, encoding="utf-8", newline="")
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "kernel_tuner_core.cli",
-            "run",
-            tmp_path / "script.py",
-            *arguments,
-        ]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+        return subprocess.run([*KTUNE_RUN, *target, *arguments], cwd=tmp_path, capture_output=True, text=True)
 
     return run
 
@@ -29,12 +22,26 @@ def test_a_script_runs_as_under_python(run, tmp_path):
     assert (result.returncode, result.stdout) == (3, "__main__ 7 ['--help', '--', '-x']\n")
 
 
+def test_a_module_runs_as_under_python(run):
+    script = "import sys, kernel_tuner; print(__name__, kernel_tuner.__name__, sys.argv[1:])"
+    result = run(script, "-m", "gpu", target=["-m", "script"])
+    assert result.stdout == "__main__ kernel_tuner_core ['-m', 'gpu']\n"
+
+
+def test_a_missing_script_is_a_wrong_command_line(run):
+    result = run("", target=["scirpt.py"])
+    assert result.returncode == 2
+    assert "no file 'scirpt.py'" in result.stderr
+
+
 def test_kernel_tuner_is_this_tuner(run):
     result = run("""
 import kernel_tuner, kernel_tuner.util, kernel_tuner_core.observers.nvml
 from kernel_tuner import tune_kernel, store_results, file_utils
 from kernel_tuner.observers.nvml import NVMLObserver
 from kernel_tuner.observers import nvml
+from kernel_tuner.observers.observer import IterationObserver
+from kernel_tuner.strategies import common, pso
 assert kernel_tuner is kernel_tuner_core
 assert NVMLObserver is kernel_tuner_core.observers.nvml.NVMLObserver is nvml.NVMLObserver
 print(kernel_tuner.util.get_config_string({"x": 1}))

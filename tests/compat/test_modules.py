@@ -142,3 +142,18 @@ def test_a_custom_strategy(tmp_path):
     strategy = OptAlgWrapper(lambda cost, space: costs.extend(cost(x) for x in space.list[2:4]))
     kernel_tuner.tune_cache(tmp_path / "out.json", strategy=strategy, quiet=True)
     assert costs == [2, 2.05]
+
+
+def test_a_strategys_module_stands_for_its_name(tmp_path):
+    store_output_file(tmp_path / "out", RESULTS, {"x": []})
+
+    def tried(strategy):
+        options = {"strategy_options": {"max_fevals": 3}, "seed": 1, "quiet": True}
+        return [
+            r["x"] for r in kernel_tuner.tune_cache(tmp_path / "out.json", strategy=strategy, **options)[0]
+        ]
+
+    assert tried(kernel_tuner.strategies.random_sample) == tried("random_sample") != tried("brute_force")
+    assert kernel_tuner.strategies.wrapper.OptAlgWrapper is OptAlgWrapper
+    with pytest.raises(AttributeError, match=r"strategies\.pso\.tune is not supported"):
+        _ = kernel_tuner.strategies.pso.tune

@@ -1,4 +1,4 @@
-"""Kernel Tuner's `observers`."""
+"""Kernel Tuner's `observers`, and `observers.observer`."""
 
 from kernel_tuner_core.measure.observers import (
     BenchmarkObserver,
@@ -7,4 +7,12 @@ from kernel_tuner_core.measure.observers import (
     PrologueObserver,
 )
 
-__all__ = ["BenchmarkObserver", "ContinuousObserver", "OutputObserver", "PrologueObserver"]
+IterationObserver = BenchmarkObserver
+
+__all__ = [
+    "BenchmarkObserver",
+    "ContinuousObserver",
+    "IterationObserver",
+    "OutputObserver",
+    "PrologueObserver",
+]
