@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +12,14 @@ from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.storage.csv_cells import from_cell, to_cell
 from kernel_tuner_core.storage.documents import Node, plain
 from kernel_tuner_core.storage.recorded import Recorded, Trial, hashable, tabulate
-from kernel_tuner_core.storage.records import ERROR_KEY, STATUSES, from_record, to_record
+from kernel_tuner_core.storage.records import ERROR_KEY, RECORD_KEYS, STATUSES, from_record, to_record
 
 FORMAT_VERSION = 1
 _RUN = "run:"
 _AFTER_PARAMETERS = ("status", "time")
 _ORDER = "The parameters, and nothing else, belong before the columns 'status' and 'time'."
 _DELIMITERS = ",;\t"
+_NEARLY_A_NUMBER = re.compile(r"\d+([.,'\s\u2019\uff0e]\d+)*")
 _MAX_CELL = 1 << 26
 _MAX_TITLE_LINES = 20
 
@@ -39,7 +41,7 @@ def write_csv(recorded: Recorded, file: TextIO, delimiter: str = ",") -> None:
         "format_version": FORMAT_VERSION,
     }
     about = {_RUN + key: to_cell(value) for key, value in run.items() if value is not None}
-    headings = [key if key in _AFTER_PARAMETERS else _heading(key) for key in keys]
+    headings = [key if key in (*_AFTER_PARAMETERS, *RECORD_KEYS) else _heading(key) for key in keys]
     writer = csv.writer(file, delimiter=delimiter)
     writer.writerow([*map(_heading, recorded.parameters), *headings, *about])
     for (configuration, _), record in zip(recorded.trials, records, strict=True):
@@ -63,7 +65,12 @@ def _is_marked(heading: str) -> bool:
 
 def _heading(name: str) -> str:
     """The apostrophe keeps a name of the user's from being read as one of the format's."""
-    return f"'{name}" if _is_marked(name) or name.lower().startswith(_RUN) else to_cell(name)
+    taken = _is_marked(name) or _as_key(name) in RECORD_KEYS or name.lower().startswith(_RUN)
+    return f"'{name}" if taken else to_cell(name)
+
+
+def _as_key(heading: str) -> str:
+    return "_".join(heading.lower().split())
 
 
 def _delimiter(text: str, path: Path) -> str:
@@ -97,6 +104,21 @@ def _rows(text: str, delimiter: str, path: Path) -> Iterator[Node]:
         raise ProblemError(f"{path}, line {reader.line_num}: not valid CSV: {error}.") from None
 
 
+def _settle_numbers(name: str, at: int, rows: list[Node], configurations: list[dict[str, Any]]) -> None:
+    """Make a column of 64.0 and 128.0 whole, as it was before pandas, and refuse 512 beside 1,024."""
+    values = [configuration[name] for configuration in configurations]
+    if all(type(value) is float and value.is_integer() for value in values):
+        for configuration in configurations:
+            configuration[name] = int(configuration[name])
+    elif any(type(value) in (int, float) for value in values):
+        for row, value in zip(rows, values, strict=True):
+            if isinstance(value, str) and _NEARLY_A_NUMBER.fullmatch(row.value[at].strip()):
+                row.fail(
+                    f"{name} is {value!r} here and a number elsewhere. Write it in plain digits without "
+                    "grouping, or put ' before it if it is text."
+                )
+
+
 class _Sheet:
     def __init__(self, rows: Iterator[Node], decimal_comma: bool) -> None:
         self._rows, self._decimal_comma = rows, decimal_comma
@@ -108,9 +130,9 @@ class _Sheet:
         for at, heading in enumerate(header.value):
             name = heading[1:] if heading.startswith("'") else heading.strip()
             if heading.strip().lower().startswith(_RUN):
-                self._run[at] = "_".join(name[len(_RUN) :].lower().split())
-            elif _is_marked(heading):
-                self._values[at] = name.lower()
+                self._run[at] = _as_key(name[len(_RUN) :])
+            elif _is_marked(heading) or (at > split and _as_key(heading) in RECORD_KEYS):
+                self._values[at] = _as_key(heading)
             elif heading.strip():  # A column without a heading is the index that pandas writes.
                 (self._parameters if at < split else self._values)[at] = name
         for columns in (self._parameters, self._values):
@@ -122,7 +144,11 @@ class _Sheet:
         self._places: dict[str, str] = {}
 
     def recorded(self, path: Path) -> Recorded:
-        trials = (self._trial(row) for row in self._rows if row.value != self._header.value)
+        rows = [row for row in self._rows if row.value != self._header.value]
+        trials = [self._trial(row) for row in rows]
+        if "format_version" not in self._about:  # Our own files spell each value as it is meant.
+            for at, name in self._parameters.items():
+                _settle_numbers(name, at, rows, [configuration for configuration, _ in trials])
         parameters, last = tabulate(trials, dict.fromkeys(self._parameters.values(), ()))
         run = Node({key: from_cell(cell) for key, cell in self._about.items()}, path, "run")
         objectives = run.get("objectives", {"time": None}).of(dict)

@@ -40,6 +40,8 @@ _STATUS_OF_MARKER = {
 STATUSES = {status.value: status for status in Status}
 _SPENT_KEYS = {f"{activity.name}_time": activity.name for activity in fields(Spent)}
 _NOT_VALUES = frozenset({"times", "final_times", "timestamp", ERROR_KEY, *_SPENT_KEYS})
+RECORD_KEYS = _NOT_VALUES | {"message"}
+"""Those that have a meaning of their own, beside "status" and "time"."""
 
 
 def to_record(configuration: Mapping[str, Any], outcome: Outcome) -> dict[str, Any]:

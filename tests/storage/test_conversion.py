@@ -106,7 +106,9 @@ def test_a_cell_keeps_value_and_type(value):
 
 def test_names_that_the_format_uses_and_open_brackets_survive(tmp_path):
     names = ["status", "time", "run:device_name", "12"]
-    outcome = Outcome(Status.COMPILE, {"run:x": -math.inf, "Time": 1}, message="expected ] after a[")
+    outcome = Outcome(
+        Status.COMPILE, {"run:x": -math.inf, "Time": 1, "Compile time": 2}, message="expected ] after a["
+    )
     trials = [(dict.fromkeys(names, n), outcome) for n in range(100)]
     write_results(Recorded(dict.fromkeys(names, ()), trials, Path()), tmp_path / "a.csv")
     assert read_results(tmp_path / "a.csv").trials == trials
@@ -139,6 +141,8 @@ def test_csv_as_spreadsheets_and_people_save_it(tmp_path, text, encoding):
         ("x,time\n1,2,5\n", "line 2: there are 3 cells"),
         ("x,time\n,2\n", "line 2: the parameter 'x' has no value"),
         ("x,time,y\n1,2,1\n1,3,2\n", "line 3: this configuration is also on line 2"),
+        ('x,time\n512,2\n"1,024",3\n', "line 3: x is '1,024' here and a number elsewhere"),
+        ("x;time\n1\xa0024;2\n512;3\n", "line 2: x is .* here and a number elsewhere"),
         ("x,time\n1,\n", "neither a status nor a time"),
         ("x,status\n1,fine\n", "'fine' is not one of correct"),
         ('x,time\n"1,2\n', "not valid CSV"),
@@ -149,6 +153,17 @@ def test_csv_as_spreadsheets_and_people_save_it(tmp_path, text, encoding):
 def test_a_wrong_csv_names_line_and_cause(tmp_path, text, message):
     with pytest.raises(ProblemError, match=message):
         read(tmp_path, text)
+
+
+def test_whole_parameters_are_integers_unless_we_wrote_them(tmp_path):
+    found = read(tmp_path, "x,y,z,time\n64.0,1.0,auto,2\n128.0,1.5,4,3\n").parameters
+    assert repr(found) == repr({"x": (64, 128), "y": (1.0, 1.5), "z": ("auto", 4)})
+    assert repr(read(tmp_path, "x,time,run:format_version\n64.0,2,1\n").parameters["x"]) == "(64.0,)"
+
+
+def test_the_headings_of_a_record_may_be_respelt(tmp_path):
+    (_, outcome), *_ = read(tmp_path, "x,Time,TIMES,Compile Time\n1,2,[2.5],30\n").trials
+    assert (outcome.values, outcome.samples, outcome.spent.compile) == ({"time": 2}, (2.5,), 30)
 
 
 def test_deep_nesting_in_a_cell_is_text(tmp_path):
