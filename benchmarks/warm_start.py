@@ -37,7 +37,10 @@ def main() -> None:
         backwards = [(c, replace(o, values={"time": -o.values["time"]})) for c, o in trials if o.correct]
         print(f"{file.parent.name}/{file.name.split('.')[0]}")
         for label, priors in {"cold": [], "warm": others, "reversed": [backwards]}.items():
-            runs = [space.run("auto", None, Trials(most), seed, priors) for seed in range(options.seeds)]
+            runs = [
+                space.run("auto", None, Trials(most), seed, priors, until_optimum=True)
+                for seed in range(options.seeds)
+            ]
             mean = np.mean([regret(run.costs, space.costs, most)[BUDGETS - 1] for run in runs], axis=0)
             regrets.setdefault(label, []).append(mean)
             show(f"  {label}", mean)

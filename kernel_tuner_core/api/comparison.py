@@ -139,7 +139,9 @@ class Contest:
         limits = [*self._budgets, *([None] if self._scales else [])]
         runs = list(product(entries, self._spaces, limits, self._seeds))
         finished = Parallel(self._processes, return_as="generator")(
-            delayed(self._spaces[space].run)(*entries[label], self._stop(space, limit), seed)
+            delayed(self._spaces[space].run)(
+                *entries[label], self._stop(space, limit), seed, until_optimum=limit is not None
+            )
             for label, space, limit, seed in runs
         )
         traces: dict[tuple[str, str, int | None], list[Trace]] = defaultdict(list)

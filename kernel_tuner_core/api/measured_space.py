@@ -50,9 +50,22 @@ class MeasuredSpace:
         timed = np.median(seconds[np.isfinite(costs)]) > 0
         return cls(space, goal, costs, seconds if timed else np.ones(len(costs)))
 
-    def run(self, strategy: Any, options: Any, stop: Stop, seed: int, priors: Sequence[Prior] = ()) -> Trace:
-        """One search through the ordinary session, on a clock that counts the recorded times."""
+    def run(
+        self,
+        strategy: Any,
+        options: Any,
+        stop: Stop,
+        seed: int,
+        priors: Sequence[Prior] = (),
+        *,
+        until_optimum: bool = False,
+    ) -> Trace:
+        """One search through the ordinary session, on a clock that counts the recorded times.
+
+        `until_optimum` ends it once its regret is 0 for good. The strategy is not told that it may.
+        """
         costs, seconds = [], []
+        enough = self.costs.min() if until_optimum else -np.inf
         with open_session(
             self.space,
             strategy=deepcopy(strategy),  # An instance must not remember the last repeat.
@@ -68,6 +81,8 @@ class MeasuredSpace:
                 session.tell(trials[0], self._outcome(position))
                 costs.append(self.costs[position])
                 seconds.append(session.clock.elapsed())
+                if costs[-1] <= enough:
+                    break
         return Trace(np.array(costs, float), np.array(seconds, float))
 
     def _outcome(self, position: int) -> Outcome:

@@ -213,7 +213,7 @@ def test_a_missing_extra_is_found_before_the_run():
     command = [sys.executable, "-c", code, "tune", "problem.json", "--report", "a.html"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (4, "")
-    assert done.stderr.endswith("pip install 'kernel-tuner-bridge[report]'\n")
+    assert done.stderr.endswith("the extra 'report': pip install plotly\n")
 
 
 def test_a_terminal_that_lacks_a_character_gets_its_escape():

@@ -21,9 +21,7 @@ _SCRIPTS = ("figures.js", "table.js", "page.js")
 
 def check_page(path: Path) -> None:
     if missing := [name for name in ("jinja2", "plotly") if find_spec(name) is None]:
-        raise BackendUnavailableError(
-            f"The report needs {' and '.join(missing)}: pip install 'kernel-tuner-bridge[report]'"
-        )
+        raise BackendUnavailableError(f"The report needs the extra 'report': pip install {' '.join(missing)}")
     if path.suffix.lower() not in (".html", ".htm"):
         raise ProblemError(f"{path} is no name for a web page. End it in .html.")
 
