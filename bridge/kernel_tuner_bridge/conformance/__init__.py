@@ -28,7 +28,7 @@ def check(command: Sequence[str]) -> bool:
     with child_server() as core:
         key = Details.read(core.file).key.encode()
         for kind in SCENES:
-            fault = _fault(kind(key, nonces), command, core.file)
+            fault = fault_in(kind(key, nonces), command, core.file)
             print("FAILED" if fault else "ok    ", kind.rule, flush=True)
             for line in fault.splitlines():
                 print("       ", printable(line), flush=True)
@@ -38,7 +38,7 @@ def check(command: Sequence[str]) -> bool:
     return passed
 
 
-def _fault(scene: Scene, command: Sequence[str], core_file: Path) -> str:
+def fault_in(scene: Scene, command: Sequence[str], core_file: Path) -> str:
     with closing(Relay(core_file, scene.to_core, scene.to_host)) as relay, tempfile.TemporaryFile() as log:
         status = _status(scene, relay, command, log.fileno())
         log.seek(0)
