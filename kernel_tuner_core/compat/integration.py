@@ -1,6 +1,7 @@
 """Kernel Tuner's `integration`: from tuning results to the configuration that an application uses."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -60,10 +61,7 @@ def store_results(
             if before != now:
                 raise ProblemError(f"{path} is for the {label} {before!r}, not {now!r}. Name another file.")
     else:
-        source = Source.of(kernel_string).main if kernel_string else ""
-        stored = BestResults(
-            kernel_name, source if isinstance(source, str) else "", list(tune_params), goal, []
-        )
+        stored = BestResults(kernel_name, _source_note(kernel_string), list(tune_params), goal, [])
     device, size = device_key(env["device_name"]), size_key(problem_size)
     ranked = rank_records(results, goal)
     best = ranked[0][goal.name]
@@ -109,6 +107,13 @@ def create_device_targets(
     ]
     with replacing(Path(header_filename)) as draft:
         draft.write_text("\n".join(lines), encoding="utf-8")
+
+
+def _source_note(given: Any) -> str:
+    """The source is kept only to be read by people, so one that cannot be read must not cost the results."""
+    with suppress(ProblemError):
+        given = Source.of(given).main
+    return given if isinstance(given, str) else ""
 
 
 def _defines(configuration: Mapping[str, Any]) -> Iterable[str]:

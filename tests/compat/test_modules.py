@@ -27,7 +27,7 @@ RESULTS = [
 
 def store(path, device, size, times):
     results = [{"x": x, "time": time} for x, time in times.items()]
-    kernel_tuner.store_results(path, "k", "void k() {}", {"x": []}, size, results, {"device_name": device})
+    kernel_tuner.store_results(path, "k", "moved.cu", {"x": []}, size, results, {"device_name": device})
 
 
 def test_the_real_package_is_not_shadowed(tmp_path):
