@@ -1,8 +1,5 @@
 /* The median microseconds of one ask and tell from C. Its arguments are a connection file and a count.
- *
- *     cc -O2 -I bridge/c/include benchmarks/c_ask_tell.c $(find bridge/c/src -name '*.c') \
- *         $(pkg-config --cflags --libs libzmq msgpack libsodium)
- */
+ * bridge_ask_tell.py builds and runs it. */
 
 #include <stdio.h>
 #include <stdlib.h>

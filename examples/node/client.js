@@ -15,7 +15,7 @@ const HELLO_MILLISECONDS = 30_000;
 export async function withCore(use) {
   const child = process.env.KTUNE_BRIDGE
     ? null
-    : spawn("ktune-bridge", ["--child"], { stdio: ["pipe", "pipe", "inherit"] });
+    : spawn("ktune-bridge", ["--child"], { detached: true, stdio: ["pipe", "pipe", "inherit"] });
   const socket = new Dealer({ linger: 0, receiveTimeout: HELLO_MILLISECONDS });
   try {
     const path = child ? await firstLine(child) : process.env.KTUNE_BRIDGE;

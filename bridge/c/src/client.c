@@ -15,6 +15,8 @@
 #include "value.h"
 
 static const double CONNECT_SECONDS = 60.0, BYE_SECONDS = 1.0;
+/* Of the error which says that the session has ended. No later message could be above it. */
+static const int64_t LAST_ID = (INT64_C(1) << 53) - 1;
 
 struct ktune_client {
     ktune_settings settings;
@@ -95,6 +97,9 @@ static ktune_error *take_reply(ktune_client *client, ktune_incoming *reply, cons
 
 static ktune_error *handle(ktune_client *client, ktune_incoming *message, const ktune_value **result) {
     ktune_value header = *message->header, content = *message->content;
+    if (*client->session.name && ktune_field_count(header, "id") == LAST_ID)
+        return ktune_fail("connection", "The core at %s has ended this session, after a bye or a connection that "
+                          "was broken for too long. Connect again.", client->session.address);
     int64_t reply_to = ktune_field_count(header, "reply_to");
     if (reply_to == client->request.first_id) return take_reply(client, message, result);
     if (reply_to >= 0 || !*client->session.name) return NULL;

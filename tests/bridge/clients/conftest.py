@@ -8,7 +8,8 @@ import pytest
 from filelock import FileLock
 
 ROOT = Path(__file__).parents[3]
-FLAGS = "-Wall -Wextra -Wpedantic -Werror -fsanitize=address,undefined -fno-sanitize-recover=all"
+WARNINGS = "-Wall -Wextra -Wpedantic -Werror"
+SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
 @pytest.fixture(autouse=True)
@@ -23,22 +24,26 @@ def cmake(*words):
     assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
+def has(library):
+    return subprocess.run(["pkg-config", "--exists", library]).returncode == 0
+
+
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
-    """Builds a CMake project of this repository under the sanitizers, once for all of pytest's workers."""
-    if not (shutil.which("cmake") and shutil.which("pkg-config")):
-        pytest.skip("The C client is built with cmake and pkg-config.")
-    if subprocess.run(["pkg-config", "--exists", "libzmq", "libsodium"]).returncode:
+    """Builds a CMake project, once for all of pytest's workers."""
+    if missing := [tool for tool in ("cmake", "make", "pkg-config", "cc", "c++") if not shutil.which(tool)]:
+        pytest.skip(f"The C client cannot be built without {', '.join(missing)}.")
+    if not (has("libzmq") and has("libsodium") and (has("msgpack") or has("msgpack-c"))):
         pytest.skip("The C client needs libzmq3-dev, libmsgpack-dev and libsodium-dev.")
     base = tmp_path_factory.getbasetemp()
     base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
-    def built(project, *options, install=False):
+    def built(project, *options, flags="", install=False):
         folder = base / f"built-{Path(project).name}"
         with FileLock(f"{folder}.lock"):
             if not (folder / "done").exists():
-                flags = f"-DCMAKE_C_FLAGS={FLAGS}", f"-DCMAKE_CXX_FLAGS={FLAGS}"
-                cmake("-S", ROOT / project, "-B", folder, *flags, *options)
+                compiling = [f"-DCMAKE_{language}_FLAGS={WARNINGS} {flags}" for language in ("C", "CXX")]
+                cmake("-S", ROOT / project, "-B", folder, *compiling, *options)
                 cmake("--build", folder, "--parallel", 2)
                 if install:
                     cmake("--install", folder, "--prefix", folder / "installed")
@@ -50,7 +55,15 @@ def build(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def programs(build):
-    return build("tests/bridge/clients/programs")
+    return build("tests/bridge/clients/programs", flags=SANITIZERS)
+
+
+@pytest.fixture(scope="session")
+def core_file():
+    options = ["--child", "--tcp", "--listen", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "kernel_tuner_bridge", *options]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield Path(process.stdout.readline().strip())
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import os
 import selectors
 import socket
 import subprocess
-import sys
 import threading
 import tomllib
 from pathlib import Path
@@ -13,17 +12,9 @@ import psutil
 import pytest
 
 
-@contextlib.contextmanager
-def running_core(*options):
-    command = [sys.executable, "-m", "kernel_tuner_bridge", "--child", *options]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield tomllib.loads(Path(process.stdout.readline().strip()).read_text())
-
-
-@pytest.fixture(scope="module")
-def core():
-    with running_core("--tcp", "--listen", "127.0.0.1:0") as connection:
-        yield connection
+@pytest.fixture
+def core(core_file):
+    return tomllib.loads(core_file.read_text())
 
 
 def file_of(connection, **changes):

@@ -16,10 +16,14 @@ def array(**place):
 @pytest.fixture
 def decode(programs):
     def decoded(*inputs):
-        lines = "".join(f"{(each if isinstance(each, bytes) else msgpack.packb(each)).hex()}\n" for each in inputs)
+        lines = "".join(
+            f"{(each if isinstance(each, bytes) else msgpack.packb(each)).hex()}\n" for each in inputs
+        )
         # msgpack-c reserves what a list claims to hold, and copes if it cannot.
         environment = os.environ | {"ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=16"}
-        finished = subprocess.run(programs / "decode", input=lines, capture_output=True, text=True, env=environment)
+        finished = subprocess.run(
+            programs / "decode", input=lines, capture_output=True, text=True, env=environment
+        )
         assert finished.returncode == 0, finished.stderr[-5000:]
         return [
             line if line == "protocol" else [bytes.fromhex(frame) for frame in line.split()]
@@ -47,7 +51,13 @@ def test_malformed_content_is_refused_and_touches_no_other_file(decode):
         path.write_text("mine")
     Path("ours-link.array").symlink_to("theirs.array")
     malformed = [
-        *(b"", b"\xc1", b"\x80\x80", b"\x81\xa1a\xdd\xff\xff\xff\xff", b"\x81\xa1a" + b"\x91" * 5000 + b"\xc0"),
+        *(
+            b"",
+            b"\xc1",
+            b"\x80\x80",
+            b"\x81\xa1a\xdd\xff\xff\xff\xff",
+            b"\x81\xa1a" + b"\x91" * 5000 + b"\xc0",
+        ),
         *([], {1: 2}, {"a": msgpack.ExtType(1, b"")}),
         *(array(), array(frame=1), array(frame=-1), array(frame=2**63 - 1), array(frame="0")),
         {"twice": [array(frame=0)] * 2},

@@ -5,9 +5,8 @@ import pytest
 
 @pytest.fixture(scope="module")
 def examples(build):
-    """Against an installed shared library. The other tests use a static one, through add_subdirectory."""
-    prefix = build("bridge/c", "-DBUILD_SHARED_LIBS=ON", install=True) / "installed"
-    return build("examples/cpp", f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_REQUIRE_FIND_PACKAGE_ktune=ON")
+    """With a shared library, which hides all but the public functions."""
+    return build("examples/cpp", "-DBUILD_SHARED_LIBS=ON")
 
 
 def test_the_opencl_job_verifies_every_variant(examples, run):
@@ -16,8 +15,9 @@ def test_the_opencl_job_verifies_every_variant(examples, run):
     assert "failed" not in output
 
 
-def test_the_online_example_computes_the_right_result(examples, run):
-    assert re.fullmatch(r"Best: rows=\d+, columns=\d+. The result is right.\n", run(examples / "online_heat"))
+def test_the_online_example_computes_the_right_result(examples, run, core_file):
+    output = run(examples / "online_heat", KTUNE_BRIDGE=core_file)
+    assert re.fullmatch(r"Best: rows=\d+, columns=\d+. The result is right.\n", output)
 
 
 def test_the_c_example_conforms_to_the_protocol(examples, run):

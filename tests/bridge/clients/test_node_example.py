@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "node"
+OFFLINE = re.compile("EAI_AGAIN|ENOTFOUND|ECONNREFUSED|ECONNRESET|ENETUNREACH|ETIMEDOUT|ENOTCACHED")
 
 
 def test_the_node_example_tunes_and_conforms_to_the_protocol(run):
@@ -13,8 +14,11 @@ def test_the_node_example_tunes_and_conforms_to_the_protocol(run):
         pytest.skip("The Node.js example needs node and npm.")
     shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("node_modules"))
     options = ["--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=0"]
-    installed = subprocess.run(["npm", "install", "--prefer-offline", *options], capture_output=True, text=True)
-    if installed.returncode:
-        pytest.skip(f"npm cannot install the example's packages: {installed.stderr[:300]}")
+    installed = subprocess.run(
+        ["npm", "install", "--prefer-offline", *options], capture_output=True, text=True
+    )
+    if installed.returncode and (cause := OFFLINE.search(installed.stderr)):
+        pytest.skip(f"npm cannot reach a registry for the example's packages: {cause[0]}.")
+    assert installed.returncode == 0, installed.stderr
     assert re.fullmatch(r"Best of 13: rows=\d+, columns=\d+, [\d.]+ ms\n", run("node", "transpose.js"))
     run("ktune-bridge", "--check", "node", "transpose.js")

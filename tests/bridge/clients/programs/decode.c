@@ -1,6 +1,8 @@
 /* Decodes each input as a message's content and, if that works, prints it encoded again.
  *
- * The inputs are lines of hex. With -DWITH_LIBFUZZER and clang's -fsanitize=fuzzer they come from libFuzzer.
+ * The inputs are lines of hex. For libFuzzer, build it and the client's sources with clang, -DWITH_LIBFUZZER and
+ * -fsanitize=fuzzer,address,undefined. msgpack-c reserves what a list claims to hold, so run it with
+ * -malloc_limit_mb=1000000 and ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=64.
  */
 
 #include <fcntl.h>

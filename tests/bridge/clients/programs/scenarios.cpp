@@ -97,9 +97,15 @@ static void mistakes(Client client) {
     CHECK_FAILS("holds itself", client.request("open", Map{{"a", array(ramp(100'000, 0))}, {"b", {endless, nullptr}}}));
 }
 
+static void ended(Client client) {
+    client.request("bye", {});
+    CHECK_FAILS("connection: The core at", while (true) Search(client, {{"x", {1}}}));
+    CHECK_FAILS("has no connection", client.request("best", {}));
+}
+
 static void everything() {
     Client client;
-    for (const auto use : {mistakes, values, functions, arrays}) use(client);
+    for (const auto use : {mistakes, values, functions, arrays, ended}) use(client);
 }
 
 static void job() {
