@@ -29,13 +29,15 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        with suppress(KeyboardInterrupt):
-            if options.check is None:
+        if options.check is None:
+            with suppress(KeyboardInterrupt):
                 _serve(options)
-            else:
-                from kernel_tuner_bridge.conformance import check
+        else:
+            from kernel_tuner_bridge.conformance import check
 
-                sys.exit(0 if check(options.check) else 1)
+            sys.exit(0 if check(options.check) else 1)
+    except KeyboardInterrupt:
+        sys.exit("ktune-bridge: the check was interrupted.")
     except (ProblemError, OSError) as error:
         sys.exit(f"ktune-bridge: {error}")
 

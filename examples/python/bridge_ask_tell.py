@@ -1,4 +1,4 @@
-"""Tune something that you time yourself: the block size of a NumPy transpose. The server suggests and verifies.
+"""Tune what you time yourself, here the blocks of a NumPy transpose. The server suggests and verifies.
 
 It starts a server of its own, or joins the one whose connection file is in KTUNE_BRIDGE.
 """

@@ -2,16 +2,17 @@
 
 import inspect
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from itertools import count
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernel_tuner_bridge.client.offer import Offer
-from kernel_tuner_bridge.fields import Content
+from kernel_tuner_bridge.fields import Content, T, checked, optional, pairs, required
+from kernel_tuner_bridge.messages import ProtocolError
 from kernel_tuner_core.backends.c.processor import processor_name
 from kernel_tuner_core.backends.host_cache import evict_host_cache
 from kernel_tuner_core.errors import ProblemError
@@ -50,56 +51,62 @@ class FunctionDevice:
             case "describe":
                 return {"name": processor_name(), "is_cpu": True}
             case "hold":
-                array, number = content["array"], next(self._numbers)
-                memory = cast(Driver, _Memory())
-                self._arrays[number] = GuardedArray(
-                    memory, array, "F" if np.isfortran(array) else "C", number
-                )
+                array, number = required(content, "array", np.ndarray), next(self._numbers)
+                order: Literal["C", "F"] = "F" if np.isfortran(array) else "C"
+                self._arrays[number] = GuardedArray(cast(Driver, _Memory()), array, order, number)
                 return {"buffer": number}
             case "hold_reference":
-                self._references[number := next(self._numbers)] = np.asarray(content["array"])
+                self._references[number := next(self._numbers)] = required(content, "array", np.ndarray)
                 return {"buffer": number}
             case "read":
-                return {"array": self._arrays[content["buffer"]].read()}
+                return {"array": _held(self._arrays, content.get("buffer")).read()}
             case "inspect":
-                return {"inspections": [asdict(self._arrays[n].inspect()) for n in content["buffers"]]}
+                return {
+                    "inspections": [asdict(array.inspect()) for array in self._listed(content, "buffers")]
+                }
             case "compare":
-                tolerance = Tolerance(*map(content.get, ("atol", "rtol", "count")))
-                actual = _view(self._arrays[content["buffer"]])
-                mismatch = compare(actual, self._references[content["reference"]], tolerance)
-                return {"mismatch": mismatch and asdict(mismatch)}
+                return self._compare(content)
             case "load":
-                self._configurations[number := next(self._numbers)] = self._offer.native(
-                    dict(content["values"])
-                )
+                values = pairs(content.get("values"), "values", object)
+                self._configurations[number := next(self._numbers)] = self._offer.native(values)
                 return {"kernel": number}
             case "launch":
-                return {
-                    "times": [self._launch(content, content["restore"]) for _ in range(content["repeat"])]
-                }
+                restore, repeat = self._listed(content, "restore"), required(content, "repeat", int)
+                return {"times": [self._launch(content, restore) for _ in range(repeat)]}
             case "prepare":
                 # A just-in-time compiler works during the first call.
                 self._launch(content, [])
-                self._restore([a.id for a in content["arguments"] if isinstance(a, Buffer)])
+                _restore(self._arrays[a.id] for a in content["arguments"] if isinstance(a, Buffer))
             case "restore":
-                self._restore(content["buffers"])
+                _restore(self._listed(content, "buffers"))
             case "release":
-                self._arrays.pop(content["buffer"], None)
-                self._references.pop(content["buffer"], None)
+                self._arrays.pop(number := required(content, "buffer", int), None)
+                self._references.pop(number, None)
             case "unload":
-                del self._configurations[content["kernel"]]
+                self._configurations.pop(required(content, "kernel", int), None)
             case _:
                 return self._offer.serve(kind, content)
         return {}
 
-    def _restore(self, numbers: list[int]) -> None:
-        for number in numbers:
-            self._arrays[number].restore()
+    def _listed(self, content: Content, name: str) -> list[GuardedArray]:
+        return [_held(self._arrays, number) for number in required(content, name, list)]
 
-    def _launch(self, content: Content, restore: list[int]) -> float:
-        arguments = [_view(self._arrays[a.id]) if isinstance(a, Buffer) else a for a in content["arguments"]]
-        configuration = self._configurations[content["kernel"]]
-        self._restore(restore)
+    def _compare(self, content: Content) -> Content:
+        atol, rtol = (optional(content, name, float, None) for name in ("atol", "rtol"))
+        mismatch = compare(
+            _view(_held(self._arrays, content.get("buffer"))),
+            _held(self._references, content.get("reference")),
+            Tolerance(atol, rtol, optional(content, "count", int, None)),
+        )
+        return {"mismatch": mismatch and asdict(mismatch)}
+
+    def _launch(self, content: Content, restore: list[GuardedArray]) -> float:
+        arguments = [
+            _view(_held(self._arrays, argument.id)) if isinstance(argument, Buffer) else argument
+            for argument in required(content, "arguments", list)
+        ]
+        configuration = _held(self._configurations, content.get("kernel"))
+        _restore(restore)
         if content.get("flush"):
             evict_host_cache()
         try:
@@ -131,6 +138,17 @@ def source_of(function: Callable[..., Any]) -> str:
         return inspect.getsource(function) + "\n"
     except (OSError, TypeError):
         return "\n"
+
+
+def _held(table: dict[int, T], number: object) -> T:
+    if checked(number, "A buffer or kernel", int) not in table:
+        raise ProtocolError(f"This device holds no such buffer or kernel as {number}.")
+    return table[cast(int, number)]
+
+
+def _restore(arrays: Iterable[GuardedArray]) -> None:
+    for array in arrays:
+        array.restore()
 
 
 def _bytes(region: Region) -> Bytes:

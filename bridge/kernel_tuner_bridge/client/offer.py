@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kernel_tuner_bridge.fields import Content, items, required
+from kernel_tuner_bridge.fields import Content, checked, items, required
 from kernel_tuner_bridge.messages import ProtocolError
 from kernel_tuner_bridge.values import Choice, HostFunction, Reference, plain
 from kernel_tuner_core.api.kernel_options import ReferenceKernel, _comparator, on_host
@@ -118,7 +118,9 @@ class Offer:
         return self._batched(partial(self._allowed, grid, make_checks(grid, [given])), given)
 
     def _allowed(self, grid: Grid, checks: list[Check], calls: list[list[Any]]) -> list[Any]:
-        configurations = [self.native(configuration) for (configuration,) in calls]
+        configurations = [
+            self.native(checked(call[0] if call else None, "A configuration", dict)) for call in calls
+        ]
         rows = grid.array([grid.row(configuration) for configuration in configurations])
         places = np.arange(len(rows))
         for check in checks:

@@ -54,8 +54,8 @@ class Search:
     @property
     def best(self) -> Record | None:
         """The record of the best trial so far. With several objectives, by the first."""
-        best = self._results[1]["best_config"] if self._results else self._request("best").get("best")
-        record: Record | None = self._offer.native(best[0] if isinstance(best, list) else best)
+        best = self._results[1].get("best_config") if self._results else self._request("best").get("best")
+        record: Record | None = self._offer.native(best[0] if isinstance(best, list) and best else best)
         return record
 
     def close(self) -> tuple[list[Record], Record]:

@@ -51,6 +51,8 @@ def tune_flags(host: Host, content: Content) -> Content:
 def _call(function: Callable[..., Any], host: Host, content: Content, parameters: dict[str, Any]) -> Any:
     if missing := [name for name in ("source", "problem_size") if name not in content]:
         raise ProtocolError(f"The request lacks {' and '.join(missing)}.")
+    if isinstance(content["source"], str) and "\0" in content["source"]:
+        raise ProblemError("The source holds a NUL byte. Send UTF-8 text, without C's terminator.")
     name, arguments = required(content, "name", str), required(content, "arguments", list)
     known = list(inspect.signature(function).parameters)[5:]
     options = host.options(content, known, function.__name__, list(parameters))
