@@ -6,8 +6,6 @@ from kernel_tuner_core.search.strategies.brute_force import BruteForce
 from kernel_tuner_core.search.strategy import Search, Strategy
 from kernel_tuner_core.search.surrogate.settings import Settings
 
-_WARM_OPENING = 10
-
 
 def Auto(search: Search) -> Strategy:
     return BruteForce(search) if _sweeps(search) else modelled(search, Settings())
@@ -15,11 +13,18 @@ def Auto(search: Search) -> Strategy:
 
 def modelled(search: Search, settings: Settings) -> Strategy:
     # A sweep should not wait for SciPy to load.
-    from kernel_tuner_core.search.surrogate import acquisition, earlier_run, guided, model, opening
+    from kernel_tuner_core.search.surrogate import (
+        acquisition,
+        earlier_run,
+        guided,
+        model,
+        opening,
+        warm_opening,
+    )
 
     earlier = earlier_run.earlier_runs(search, settings)
     surrogate = model.Model(search, settings, earlier)
-    warm = islice(opening.recommended(search, surrogate, earlier), _WARM_OPENING if earlier else 0)
+    warm = warm_opening.recommended(search, surrogate, earlier) if earlier else ()
     cold = islice(opening.leaning(search, surrogate, settings.opening_lean), settings.opening)
     return guided.Guided(search, surrogate, chain(warm, cold), acquisition.expected_improvement)
 

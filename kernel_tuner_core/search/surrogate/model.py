@@ -1,6 +1,7 @@
 """Keeps the trials, and chooses the next row by what they suggest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -42,6 +43,16 @@ class Model:
 
     def __len__(self) -> int:
         return len(self.costs) + len(self._pending)
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain(self.costs, self._pending)
+
+    def leader(self) -> Row | None:
+        """The best trial, if any has succeeded. With several objectives, the best under some trade-off."""
+        if not self.costs:
+            return None
+        costs = blended(np.array(list(self.costs.values())), self._search.rng)
+        return list(self.costs)[costs.argmin()] if costs.min() < np.inf else None
 
     def expect(self, row: Row) -> None:
         """Note a proposal that was chosen some other way."""
@@ -92,7 +103,7 @@ class Model:
         return Posterior(self._covariance, tried.centred_on(tried), pool.centred_on(tried), room)
 
     def _refill(self, leaders: Rows) -> Inputs:
-        taken = np.array([*self.costs, *self._pending])
+        taken = np.array(list(self))
         if self.candidates.whole is None or self._pool_inputs is None:
             promising = self._pool[np.argsort(-self._worth)[:_PROMISING]] if len(self._worth) else leaders
             self._pool = self.candidates.around(leaders, promising)

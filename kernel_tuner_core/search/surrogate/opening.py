@@ -1,13 +1,10 @@
 """The first trials, before a model has anything to go on."""
 
-from collections.abc import Iterator, Sequence
-from itertools import cycle
+from collections.abc import Iterator
 
 import numpy as np
 
 from kernel_tuner_core.search.strategy import Search
-from kernel_tuner_core.search.surrogate.candidates import distinct
-from kernel_tuner_core.search.surrogate.earlier_run import EarlierRun
 from kernel_tuner_core.search.surrogate.model import Model
 from kernel_tuner_core.space import Row
 
@@ -31,19 +28,3 @@ def latin_hypercube(search: Search, model: Model, count: int) -> Iterator[Row]:
         nearest = int(np.square(centres - point).sum(axis=1).argmin())
         centres[nearest] = np.inf
         yield tuple(rows[nearest].tolist())
-
-
-def recommended(search: Search, model: Model, earlier: Sequence[EarlierRun]) -> Iterator[Row]:
-    """The favourites of earlier runs: of all together, and then of each in turn."""
-    rows = model.candidates.anywhere()
-    if model.candidates.whole is None:
-        favourites = np.vstack([run.favourites(rows) for run in earlier])
-        rows = distinct(np.vstack([rows, favourites[search.space.allows(favourites)]]))
-    opinions = np.array([run.scores(rows) for run in earlier])
-    taken = np.zeros(len(rows), bool)
-    for opinion in cycle([opinions.mean(axis=0), *opinions]):
-        if taken.all():
-            return
-        chosen = int(np.where(taken, np.inf, opinion).argmin())
-        taken[chosen] = True
-        yield tuple(rows[chosen].tolist())
