@@ -17,7 +17,7 @@ from kernel_tuner_core.search.outcome import Status
 Tool = Nvrtc | Nvcc
 
 # Raise this when the same variant would get other text or other notes, so that cached builds are dropped.
-_REVISION = 1
+_REVISION = 2
 # NVRTC reads these for seconds before it meets their host code.
 _HOST_LIBRARY = re.compile(r'#\s*include\s*[<"](?:cub/cub\.cuh|cub/device/|thrust/)')
 _ERROR_LINE = re.compile(r"^.*\berror(?: #\d+(?:-D)?)?\s*:.*$", re.MULTILINE)

@@ -41,7 +41,7 @@ class Nvcc:
     def build(self, unit: Unit, options: list[str], architecture: str) -> Assembly:
         with tempfile.TemporaryDirectory(prefix="ktune-nvcc-") as folder:
             source, ptx, cubin = (Path(folder, f"ktune_unit.{suffix}") for suffix in ("cu", "ptx", "cubin"))
-            source.write_text(unit.text + _PROBE.format(unit.kernel), encoding="utf-8")
+            source.write_text(unit.preamble + unit.text + _PROBE.format(unit.kernel), encoding="utf-8")
             for name, text in unit.files.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
             includes = [f"-I{path}" for path in unit.include_folders]

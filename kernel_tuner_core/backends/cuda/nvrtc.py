@@ -1,9 +1,11 @@
 """Building in this process with NVRTC, which is quick but takes device code only."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from kernel_tuner_core.backends.cuda.assembly import Assembly, BuildFailure
 from kernel_tuner_core.backends.cuda.options import virtual_only, without_host_options
+from kernel_tuner_core.backends.cuda.precompiled import STOP, Precompiled
 from kernel_tuner_core.backends.cuda.source import Unit
 from kernel_tuner_core.errors import BackendUnavailableError
 
@@ -23,6 +25,7 @@ class Nvrtc:
             cause = str(error).partition("\n")[0]
             raise BackendUnavailableError(f"NVRTC did not load ({cause}). Run: {INSTALL}") from error
         self._nvrtc: Any = nvrtc
+        self._precompiled = Precompiled(nvrtc)
         self.version = (major, minor)
         self.capabilities = [int(number) for number in nvrtc.nvrtcGetSupportedArchs()[1]]
         self._headers = [folder for folder in map(find_nvidia_header_directory, ("cudart", "cccl")) if folder]
@@ -38,10 +41,25 @@ class Nvrtc:
         if self.version >= (12, 9):
             # NVRTC's own cache starts the driver in every build worker, and a hit skips ptxas's report.
             flags.append("--no-cache")
-        texts, names = [text.encode() for text in unit.files.values()], [name.encode() for name in unit.files]
-        (program,) = self._call("CreateProgram", unit.text.encode(), b"kernel.cu", len(names), texts, names)
+        key = unit.preamble, *flags
+        if not (unit.preamble and self.version >= (12, 8) and (option := self._precompiled.option(key))):
+            return self._build(unit, flags)
         try:
-            return self._compile(program, unit.kernel.encode(), [flag.encode() for flag in flags])
+            return self._build(unit, [*flags, option], key)
+        except BuildFailure:
+            assembly = self._build(unit, flags)  # A variant is never blamed for the shortcut.
+            self._precompiled.give_up()
+            return assembly
+
+    def _build(self, unit: Unit, flags: list[str], precompiled: Hashable = None) -> Assembly:
+        source = (unit.preamble + (STOP if precompiled else "") + unit.text).encode()
+        texts, names = [text.encode() for text in unit.files.values()], [name.encode() for name in unit.files]
+        (program,) = self._call("CreateProgram", source, b"kernel.cu", len(names), texts, names)
+        try:
+            assembly = self._compile(program, unit.kernel.encode(), [flag.encode() for flag in flags])
+            if precompiled:
+                self._precompiled.built(precompiled, program)
+            return assembly
         finally:
             self._nvrtc.nvrtcDestroyProgram(program)
 

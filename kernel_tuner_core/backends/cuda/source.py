@@ -11,6 +11,9 @@ _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"__global__\b[^;{}]*?\b(?!__|void\b)(\w+)\s*\(")
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)["<]([^">\n]+)[">]', re.MULTILINE)
 _TEXTURE_REFERENCE = re.compile(r"^([ \t]*)(?:static[ \t]+)?texture(?=[ \t]*<)", re.MULTILINE)
+_TOOLKIT_HEADER = r"<((?:cub/|cuda/|cuda_(?:fp|bf)\d|cooperative_groups|curand_kernel\.h|mma\.h)[^>\n]*)>"
+_LEADING_HEADERS = re.compile(rf"(?:\s*#[ \t]*(?:include[ \t]*{_TOOLKIT_HEADER}|pragma[ \t]+once))*")
+_CONFIGURES_HEADERS = re.compile(r"_|(?:CUB|CCCL|THRUST|LIBCUDACXX|CUDA|CURAND|CG|NV)_|NDEBUG$")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Unit:
     files: dict[str, str]
     """Included by `text`, under names that are safe to write into any folder."""
     include_folders: tuple[str, ...]
+    preamble: str = ""
+    """Goes before `text`, and is the same for every variant."""
 
 
 def unit_of(variant: Variant, *, unroll_constants: bool) -> Unit:
@@ -47,7 +52,20 @@ def unit_of(variant: Variant, *, unroll_constants: bool) -> Unit:
     if any("ktune_texture" in text for text in (source, *files.values())):
         # Ahead of the macros, which may have any name.
         prefix = Path(__file__).with_name("texture_references.cuh").read_text(encoding="utf-8") + prefix
-    return Unit(variant.name, prefix + source, files, variant.include_folders)
+    return Unit(variant.name, prefix + source, files, variant.include_folders, _preamble(variant))
+
+
+def _preamble(variant: Variant) -> str:
+    """The toolkit's headers with which the source opens. Ahead of the macros, they can be precompiled."""
+    leading = _LEADING_HEADERS.match(code_of(variant).removeprefix("\ufeff"))
+    headers = tuple(re.findall(_TOOLKIT_HEADER, leading[0] if leading else ""))
+    if (
+        variant.headers is None
+        or any(path.endswith(headers) for path, _ in (*variant.headers, *variant.files))  # The user's own.
+        or any(_CONFIGURES_HEADERS.match(name) for name, _ in variant.defines)
+    ):
+        return ""
+    return "".join(f"#include <{header}>\n" for header in headers)
 
 
 def code_of(variant: Variant) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kernel_tuner_core.backends import cuda
+from kernel_tuner_core.backends.cuda import precompiled
 from kernel_tuner_core.backends.cuda.compiler import CudaCompiler
 from kernel_tuner_core.backends.cuda.options import options_for
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError
@@ -152,6 +153,61 @@ def test_nvcc_builds_what_nvrtc_cannot(compiler_of, addition, tmp_path, monkeypa
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert compiler_of("").build(Variant("fill", addition + FILL)).notes["entry"] == "_Z4fillPf"
     assert not list(tmp_path.iterdir())
+
+
+HALVES = "// Halves.\n#include <cuda_fp16.h>\n__global__ void fill(__half *y) { *y = __float2half(x); }\n"
+
+
+@pytest.fixture
+def precompiling(compiler_of, hopper, monkeypatch, tmp_path):
+    """A new NVRTC, whose files go to `tmp_path`."""
+    compiler_of("nvrtc")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(precompiled, "_FREE_BYTES", 0)
+    return CudaCompiler(hopper, "nvrtc")
+
+
+def halves(value, *options):
+    # Ahead of the header, a macro called x would break it.
+    return Variant("fill", HALVES, (("x", value),), options)
+
+
+def test_opening_headers_are_read_once_and_give_the_same_code(precompiling, hopper, monkeypatch, tmp_path):
+    (tmp_path / "cuda_fp16_own.h").write_text("#define OWN 1\n")
+    own = Variant("fill", "#include <cuda_fp16_own.h>\n" + HALVES, (("x", "OWN"),), (f"-I{tmp_path}",))
+    first = precompiling.build(own)
+    # Had the header been read again, this would now be a half of 2.
+    (tmp_path / "cuda_fp16_own.h").write_text("#ifndef OWN\n#define OWN 2\n#endif\n")
+    assert precompiling.build(own) == first
+    monkeypatch.setattr(precompiled, "_FREE_BYTES", float("inf"))
+    plain = CudaCompiler(hopper, "nvrtc")
+    assert plain.build(own) != first
+    assert plain.build(replace(own, defines=(("x", "1"),))) == first
+    assert len(list(tmp_path.rglob("*.pch"))) == 1
+
+
+def test_precompiled_headers_change_no_verdict(precompiling, tmp_path):
+    first = precompiling.build(halves("1"))
+    assert failure(precompiling, halves("oops")).message.startswith("kernel.cu(3): error")
+    assert precompiling.build(halves("1", "-arch=sm_80")) != first
+    (file,) = tmp_path.rglob("*.pch")
+    file.unlink()
+    assert precompiling.build(halves("1")) == first
+
+
+def test_a_macro_that_configures_a_header_stays_ahead_of_it(compiler_of):
+    compiler = compiler_of("nvrtc")
+    source = "#include <cuda_fp16.h>\n__global__ void add(__half *y) { *y += y[1]; }"
+    error = failure(compiler, Variant("add", source, (("__CUDA_NO_HALF_OPERATORS__", "1"),)))
+    assert "+=" in error.message
+
+
+def test_the_users_header_sees_the_macros_whatever_its_name(compiler, tmp_path):
+    (tmp_path / "mma.h").write_text("#pragma once\nstatic_assert(size == 5);\n")
+    options, headers = (f"-I{tmp_path}",), ((str(tmp_path / "mma.h"), "digest"),)
+    assert compiler.build(
+        Variant("fill", "#include <mma.h>\n" + FILL, (("size", "5"),), options, headers=headers)
+    )
 
 
 def test_without_nvcc_the_error_says_what_would_help(compiler_of, hopper, monkeypatch):

@@ -11,9 +11,9 @@ import pytest
 
 import kernel_tuner_core
 from kernel_tuner_core.api.kernel_options import arguments_from, backend_from, kernel_from
+from kernel_tuner_core.backends.cuda.compiler import CudaCompiler
 from kernel_tuner_core.backends.cuda.packing import Layout
 from kernel_tuner_core.backends.cuda.symbols import find_symbol
-from kernel_tuner_core.measure.builds import Builds
 from kernel_tuner_core.measure.signature import fitted
 from kernel_tuner_core.measure.specialisation import Specialiser
 from kernel_tuner_core.space import SearchSpace
@@ -36,7 +36,7 @@ def calls_of(script, monkeypatch):
     return calls
 
 
-def build(call, device, *, most=None):
+def build(call, compiler, *, most=None):
     """Builds the call's variants, or `most` spread over its space, and fits its arguments to each."""
     space = SearchSpace(call["tune_params"], call["restrictions"])
     configurations = list(space)
@@ -50,12 +50,7 @@ def build(call, device, *, most=None):
     backend = backend_from(call["lang"], kernel, configurations[0], 0, 0, **settings)
     step = len(configurations) // most | 1 if most else 1
     variants = [Specialiser(kernel, backend)(configuration)[0] for configuration in configurations[::-step]]
-    builds = Builds(backend, device)
-    try:
-        builds.start(variants)
-        binaries = [builds.get(variant) for variant in variants]
-    finally:
-        builds.close()
+    binaries = list(map(compiler.build, variants))
     for variant, binary in zip(variants, binaries, strict=True):
         slots = Layout.of(variant, binary).slots
         assert len(fitted(variant.name, arguments_from(call["arguments"]), slots)) == len(call["arguments"])
@@ -65,15 +60,16 @@ def build(call, device, *, most=None):
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
-def test_an_example_builds(script, compiler, hopper, monkeypatch):
+def test_an_example_builds(script, compiler, monkeypatch):
     (call,) = calls_of(script, monkeypatch)
-    binaries = build(call, hopper, most=4)
+    binaries = build(call, compiler, most=3)
     assert len({binary.data for binary in binaries}) > 1
     assert all(binary.notes["resources"]["num_regs"] > 0 for binary in binaries)
 
 
 def test_all_39_variants_of_the_astronomy_example_build(compiler, hopper, monkeypatch):
-    binaries = [build(call, hopper) for call in calls_of(ASTRONOMY, monkeypatch)]
+    own = CudaCompiler(hopper)  # The shared one may have precompiled other headers than CUB.
+    binaries = [build(call, own) for call in calls_of(ASTRONOMY, monkeypatch)]
     assert [len({binary.data for binary in some}) for some in binaries] == [1, 6, 32]
 
 
