@@ -12,6 +12,7 @@ MARGIN = 1.05
 _FALLING = 0.98
 _STEADY = 0.01
 _AGREEING = 1.2
+_COLD = 2.0
 _LONG_MILLISECONDS = 10.0
 _ENOUGH_MILLISECONDS = 100.0
 
@@ -25,9 +26,10 @@ def samples_wanted(warm_up: float, samples: Sequence[float], has_lost: Callable[
     if count < FEWEST:
         if min([warm_up, *samples]) < _LONG_MILLISECONDS:
             return FEWEST - count
-        # Clocks and caches settle within one long launch, so two that agree already tell a clear loser.
-        both = [warm_up, *samples]
-        clear = count and max(both) <= _AGREEING * min(both) and has_lost(min(both) / _AGREEING)
+        # Clocks and caches settle within a long launch, so two that agree already tell a clear loser. But a
+        # GPU that has idled may run both the warm-up and the first sample at little over half its speed.
+        last, doubt = [warm_up, *samples][-2:], _COLD if count == 1 else _AGREEING
+        clear = count and max(last) <= _AGREEING * min(last) and has_lost(min(warm_up, *samples) / doubt)
         return 0 if clear else 1
     if count >= MOST:
         return 0
