@@ -17,7 +17,7 @@ try:
 except ImportError as error:
     raise BackendUnavailableError(
         f"RAY_ADDRESS names a cluster, but Ray does not import ({error}). "
-        "Run `pip install 'kernel-tuner-bridge[ray]'`, or unset it to use this machine's devices."
+        "Run `pip install ray`, or unset it to use this machine's devices."
     ) from None
 
 ray: Any = _ray

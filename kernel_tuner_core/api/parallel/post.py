@@ -64,7 +64,10 @@ class Post:
                 self._link.kill()
 
     def close(self) -> None:
-        """Give up the station, so that its device is free for others."""
+        """Give up the station, so that its device is free for others. A call in progress fails."""
+        with self._changing:
+            if self._link:
+                self._link.kill()
         with self._turn, self._changing:
             self._drop_link()
 
