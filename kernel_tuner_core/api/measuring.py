@@ -21,6 +21,7 @@ from kernel_tuner_core.measure.finals import Verdict, decide
 from kernel_tuner_core.measure.fingerprint import code_of, fingerprint
 from kernel_tuner_core.measure.observers import BenchmarkObserver
 from kernel_tuner_core.measure.problem import Problem
+from kernel_tuner_core.measure.timeouts import deserves_longer
 from kernel_tuner_core.report.progress import Display
 from kernel_tuner_core.report.result import Result
 from kernel_tuner_core.search.journal import Journal
@@ -93,6 +94,7 @@ def _journal(
         parameters=space.parameters,
         objectives=method.objectives,
         fingerprint=fingerprint(problem, next(iter(space)), flush_cache=method.flush_cache),
+        outdated=partial(deserves_longer, given=method.timeout),
     )
 
 

@@ -1,9 +1,10 @@
 """`tune_kernel`, with Kernel Tuner's arguments in its order. Nothing below the API sees them."""
 
+import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from kernel_tuner_core.api import kernel_options, measuring_options
 from kernel_tuner_core.api.measuring import measure
@@ -11,7 +12,7 @@ from kernel_tuner_core.api.measuring_options import Record, records_and_env
 from kernel_tuner_core.api.plan import Plan, priors_from
 from kernel_tuner_core.api.replay import replay
 from kernel_tuner_core.backends.replay import Replay
-from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.measure.backend import Backend
 from kernel_tuner_core.measure.evaluator import Method
 from kernel_tuner_core.measure.metrics import Metric, Metrics
@@ -69,6 +70,7 @@ def tune_kernel(
     groups: Sequence[Sequence[str]] | None = None,
     julia_project: str | os.PathLike[str] | None = None,
     julia_threads: int | str | None = None,
+    **unknown: Never,
 ) -> tuple[list[Record], Record]:
     """Build, verify and time a kernel in many configurations, and find the best.
 
@@ -76,6 +78,9 @@ def tune_kernel(
     record. A variant that fails is recorded with `"__error__"`, and the run goes on. The caller's arrays
     never change. docs/python.md describes each argument.
     """
+    for name in unknown:
+        *known, _ = inspect.signature(tune_kernel).parameters
+        raise TypeError(f"tune_kernel has no argument {name!r}. {suggestion(name, known)}")
     if parallel and simulation_mode:
         raise ProblemError(
             "simulation_mode uses no device, so parallel does not apply. Leave one of them out."

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -46,13 +45,13 @@ class BuildCache:
         entry = json.dumps(dict(binary.notes)).encode() + b"\n" + binary.data
         try:
             self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as file:
-                file.write(_digest(entry).encode() + b"\n" + entry)
-            Path(file.name).replace(self._path(compiler, variant))
+            # In place, so that a kill leaves no draft behind. The digest tells a reader if it is not whole.
+            self._path(compiler, variant).write_bytes(_digest(entry).encode() + b"\n" + entry)
         except OSError as error:
-            self._limit = 0
-            message = f"Builds are not kept, since {self._folder} cannot be written: {error.strerror}."
-            warnings.warn(f"{message} KTUNE_CACHE_DIR names another folder.", TuningWarning, stacklevel=2)
+            limit, self._limit = self._limit, 0
+            if limit:  # Another thread may have just said so.
+                message = f"Builds are not kept, since {self._folder} cannot be written: {error.strerror}."
+                warnings.warn(f"{message} KTUNE_CACHE_DIR names another folder.", TuningWarning, stacklevel=2)
             return
         self._untrimmed += len(entry)
         if self._untrimmed > self._limit / 10:
@@ -72,7 +71,8 @@ class BuildCache:
         for _, size, path in sorted(entries, reverse=True):
             kept += size
             if kept > self._limit:
-                path.unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    path.unlink()
 
     def _path(self, compiler: str, variant: Variant) -> Path:
         parts = (

@@ -1,13 +1,15 @@
 """What happens to one configuration, on every backend: build, load, launch, verify, time."""
 
+import errno
 import math
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import Self
 
-from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.errors import ProblemError, TuningError
 from kernel_tuner_core.measure import observation
 from kernel_tuner_core.measure.answers import Answers
 from kernel_tuner_core.measure.device import Buffer, DeviceLostError, VariantError
@@ -18,6 +20,7 @@ from kernel_tuner_core.measure.sampling import USUAL, samples_wanted
 from kernel_tuner_core.measure.staged import Staged
 from kernel_tuner_core.measure.staging import Configuration, Stager
 from kernel_tuner_core.measure.stopwatch import Stopwatch
+from kernel_tuner_core.measure.timeouts import TIME_LIMIT
 from kernel_tuner_core.measure.verification import Verifier, changed_buffers
 from kernel_tuner_core.search.outcome import Objective, Outcome, Status
 
@@ -100,11 +103,18 @@ class Evaluator:
 
     def failure(self, error: VariantError) -> Outcome:
         """The outcome of a variant that raised this. The device is replaced if it was lost."""
+        if any(os.strerror(code) in error.message for code in (errno.ENOSPC, errno.EDQUOT)):
+            # Recording it would bar a sound variant from every run that resumes.
+            raise TuningError(
+                "A disk is full, which is no variant's fault. Make room, or name another folder for "
+                f"temporary files in TMPDIR, and run again.\n{error.message}"
+            )
         if isinstance(error, DeviceLostError):
             self.broken = not self._bench.isolated
             if self._bench.isolated:
                 self._bench.close()
-        return Outcome(error.status, message=error.message)
+        limit = self.method.timeout if error.status is Status.TIMEOUT else None
+        return Outcome(error.status, {} if limit is None else {TIME_LIMIT: limit}, message=error.message)
 
     def verified(self, configuration: Configuration, watch: Stopwatch | None = None) -> Verified:
         """Load the variant and launch it once, on the caller's data. Raises `VariantError` if it is bad."""

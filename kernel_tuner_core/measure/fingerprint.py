@@ -87,11 +87,11 @@ def _outline(value: Any) -> Any:
         return _outline(value.choices)
     if isinstance(value, Mapping):
         return [(str(key), _outline(item)) for key, item in value.items()]
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | Path):
+        return str(value)
     if isinstance(value, ReferenceRun):
         return value.kernel.name
-    if isinstance(value, int | np.integer):
+    if isinstance(value, int | np.integer | np.bool_):
         return int(value)
     if isinstance(value, HostValue):
         return value.dtype

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from kernel_tuner_core.search.outcome import Outcome, Status
+
+TIME_LIMIT = "timeout_seconds"
+"""Where the record of a timeout holds the user's limit, if one was given."""
+
 # A variant this many times slower than the slowest good one is of no use even if it would end.
 _SLACK = 20
 
@@ -31,3 +36,8 @@ def build_patience(given: float | None) -> Patience:
 
 def launch_patience(given: float | None) -> Patience:
     return Patience(given, at_first=60.0, at_least=10.0)
+
+
+def deserves_longer(outcome: Outcome, given: float | None) -> bool:
+    """Whether a stored outcome is a timeout, and the user has since set a limit or raised it."""
+    return outcome.status is Status.TIMEOUT and (given or 0) > outcome.values.get(TIME_LIMIT, 0)

@@ -23,6 +23,7 @@ from kernel_tuner_core.search.outcome import Status
 _OPENING_SECONDS = 900.0
 _FOR_EVER = 1e6
 _LAST_WORDS = 4000
+_MOST_ECHOED = 1 << 20
 
 # Cleans up if its input ends before a second line, which it does however the caller dies. A thread in the
 # worker could not: a kernel that loops for ever may hold the interpreter's lock. It is a subshell, since Ray
@@ -55,10 +56,18 @@ class Worker:
             bufsize=0,
             start_new_session=True,
         )
-        self._folder.mkdir(mode=0o700)
+        try:
+            self._folder.mkdir(mode=0o700)
+        except OSError as error:
+            self._watchdog.communicate(b"\ndone\n")
+            raise BackendUnavailableError(
+                f"A worker cannot keep its files in {self._folder.parent}: {error.strerror}. "
+                "Mend that, or name another folder in TMPDIR."
+            ) from None
         self._connection, theirs = socket.socketpair()
         with theirs, (self._folder / "stderr").open("ab") as errors:
-            main = ["-P", "-m", "kernel_tuner_core.measure.worker_main"]
+            # Without -u, what a kernel prints would stay in C's buffers, since a worker is ended by a kill.
+            main = ["-P", "-u", "-m", "kernel_tuner_core.measure.worker_main"]
             self._process = subprocess.Popen(
                 [sys.executable, *main, str(theirs.fileno()), *backend.first_imports],
                 stdin=subprocess.DEVNULL,
@@ -109,9 +118,9 @@ class Worker:
             message = f"{doing} did not end within {timeout:.3g} s. If it needs longer, raise timeout."
             raise DeviceLostError(Status.TIMEOUT, message) from None
         except (EOFError, ConnectionError):
-            message = f"{doing} {self._cause_of_death()}.\n{self._new_errors()[-_LAST_WORDS:]}"
+            message = f"{doing} {self._cause_of_death()}.\n{self._new_errors(_LAST_WORDS)}"
             raise DeviceLostError(Status.RUNTIME, message.strip()) from None
-        if (text := self._new_errors()) and self._echo:
+        if (text := self._new_errors(_MOST_ECHOED)) and self._echo:
             sys.stderr.write(text)
         for message in warned:
             warnings.warn(message, TuningWarning, stacklevel=2)
@@ -126,8 +135,14 @@ class Worker:
         self.kill()
         code = self._process.wait()
         if code < 0:
-            return f"was ended by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
+            name = {known.value: known.name for known in signal.Signals}.get(-code, f"signal {-code}")
+            return f"was ended by {name} ({signal.strsignal(-code)})"
         return f"ended its process with exit status {code}"
 
-    def _new_errors(self) -> str:
-        return self._errors.readall().decode(errors="replace")
+    def _new_errors(self, most: int) -> str:
+        """The last `most` bytes of them, since a variant that prints in a loop may write gigabytes."""
+        unread = os.fstat(self._errors.fileno()).st_size - self._errors.tell()
+        if not unread:
+            return ""
+        self._errors.seek(max(0, unread - most), os.SEEK_CUR)
+        return self._errors.read(most).decode(errors="replace")

@@ -4,6 +4,7 @@ Its arguments are the descriptor of its socket and the modules to import before 
 """
 
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -44,6 +45,8 @@ if __name__ == "__main__":
     # Never closed here: the caller takes its closing to mean that this process has ended.
     CONNECTION = socket.socket(fileno=int(sys.argv[1]))
     CONNECTION.set_inheritable(False)
+    # Ctrl-C never gets here, so this signal comes from a variant, and is a crash like any other.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         for module in sys.argv[2:]:
             import_module(module)

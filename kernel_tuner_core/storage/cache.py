@@ -1,7 +1,7 @@
 """A session's journal, kept in Kernel Tuner's cache format."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +24,7 @@ class CacheJournal:
 
     `fingerprint` maps a label such as "the source" to a digest. A file that holds results of another
     problem is refused with `ProblemError`; one that is in use or cannot be written, with `TuningError`.
+    A stored outcome that is `outdated` is not recalled, so that its variant is tried again.
     """
 
     def __init__(
@@ -36,8 +37,10 @@ class CacheJournal:
         parameters: Mapping[str, Sequence[Any]],
         objectives: Sequence[Objective],
         fingerprint: Mapping[str, str],
+        outdated: Callable[[Outcome], bool] = lambda _: False,
     ) -> None:
         self.path = Path(path)
+        self._outdated = outdated
         self._names = list(parameters)
         self._header = new_header(device_name, kernel_name, problem_size, parameters, objectives, fingerprint)
         self._stored: dict[str, tuple[str, Outcome]] = {}
@@ -76,7 +79,7 @@ class CacheJournal:
 
     def recall(self, configuration: Mapping[str, Any]) -> Outcome | None:
         stored = self._stored.get(self._identity(configuration))
-        return stored[1] if stored else None
+        return stored[1] if stored and not self._outdated(stored[1]) else None
 
     def begin(self, configuration: Mapping[str, Any]) -> None:
         # The note is an ordinary failed record, which stays only if the process dies. A finalist that is

@@ -25,9 +25,9 @@ def in_context(target: Target, arguments: Mapping[str, Any], queue: Any) -> Cont
 
 
 def devices() -> list[DeviceInfo]:
-    from kernel_tuner_core.backends.opencl.platforms import all_devices, describe
+    from kernel_tuner_core.backends.opencl.platforms import all_devices
 
-    return [describe(device) for device in all_devices()]
+    return all_devices()
 
 
 def _open_device(platform: int, device: int) -> Device:

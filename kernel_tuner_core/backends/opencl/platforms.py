@@ -1,5 +1,6 @@
 """Finding pyopencl and its devices."""
 
+from dataclasses import replace
 from typing import Any
 
 from kernel_tuner_core.backends.opencl.pocl_wheel import name_processor
@@ -10,14 +11,23 @@ try:
     import pyopencl
 except ImportError as error:
     raise BackendUnavailableError(f"OpenCL needs pyopencl ({error}). Run: pip install pyopencl") from None
+except Exception as error:  # Such as a build for another NumPy.
+    raise BackendUnavailableError(
+        f"pyopencl is broken ({error!r}). Run: pip install --upgrade --force-reinstall pyopencl"
+    ) from None
 
 cl: Any = pyopencl
 
 _NO_DRIVER = "Install your GPU's OpenCL driver or, for a device on the CPU, run: pip install 'pyopencl[pocl]'"
 
 
-def all_devices() -> list[Any]:
-    return [device for platform in _platforms() for device in platform.get_devices()]
+def all_devices() -> list[DeviceInfo]:
+    """Each with the numbers that select it."""
+    return [
+        replace(info, details={"platform": number, "device": place, **info.details})
+        for number, platform in enumerate(_platforms())
+        for place, info in enumerate(map(describe, platform.get_devices()))
+    ]
 
 
 def open_queue(platform: int, device: int) -> Any:
