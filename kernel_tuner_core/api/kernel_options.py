@@ -1,8 +1,10 @@
 """Kernel Tuner's arguments that describe a kernel and its data, turned into a `Problem`."""
 
 import inspect
+import math
+import sys
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -64,7 +66,7 @@ def kernel_from(
         Sizes(smem_args["size"], "smem_args") if smem_args else None,
     )
     macros = tuple(n if _is_name(n) else usual for n, usual in zip(names, BLOCK_SIZE_NAMES, strict=True))
-    options = [compiler_options] if isinstance(compiler_options, str) else compiler_options or []
+    options = _listed(compiler_options, "compiler_options")
     return Kernel(name, Source.of(source), geometry, tuple(map(str, options)), macros, defines)
 
 
@@ -138,8 +140,14 @@ def _is_name(value: object) -> bool:
     return isinstance(value, str) and value.isidentifier()
 
 
+def _listed(given: Any, name: str) -> list[Any]:
+    if not (given is None or isinstance(given, Iterable)):
+        raise ProblemError(f"{name} is {given!r}. Give a list.")
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
 def _block_size_names(given: Sequence[Any] | None, parameters: Collection[str]) -> list[Any]:
-    names = [given] if isinstance(given, str) else list(given or [])
+    names = _listed(given, "block_size_names")
     if len(names) > 3:
         raise ProblemError(f"block_size_names has {len(names)} items, but a work-group has three axes.")
     for name in names:
@@ -162,9 +170,9 @@ def _per_argument(value: Any, name: str, count: int) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) else [value] * count
     if len(values) != count:
         raise ProblemError(f"{name} has {len(values)} items, but there are {count} arguments.")
-    least = 1 if name == "compare_first" else 0
+    least, most = (1, sys.maxsize) if name == "compare_first" else (0, math.inf)
     for item in values:
-        if item is not None and not (isinstance(item, Real) and float(item) >= least):
+        if item is not None and not (isinstance(item, Real) and least <= float(item) <= most):
             raise ProblemError(f"{name} holds {item!r}. Give a number from {least} up, or None.")
     return [None if item is None else float(item) for item in values]
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,7 @@ def scan(texts: Sequence[str], folders: Sequence[str], options: Sequence[str]) -
         for name in _INCLUDE.findall(text):
             for path in (place / name for place in places):
                 if os.path.isfile(path) and (real := str(path.resolve())) not in digests:  # noqa: PTH113
-                    data = path.read_bytes()
+                    data = path.read_bytes().removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
                     digests[real] = hashlib.sha256(data).hexdigest()
                     pending.append((data.decode(errors="replace"), [path.parent, *searched]))
     return Headers(tuple(sorted(digests.items())), not computed, frozenset(words), pasted)

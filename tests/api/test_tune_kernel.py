@@ -122,6 +122,9 @@ def test_a_utf16_source_is_named(tmp_path):
         ({"answer": [X[:3], None, None]}, "8 elements, but its answer has 3"),
         ({"iterations": 0}, "iterations is 0"),
         ({"timeout": -1}, "timeout is -1"),
+        ({"compare_first": float("inf")}, "compare_first holds inf"),
+        ({"compiler_options": True}, "compiler_options is True"),
+        ({"block_size_names": 3}, "block_size_names is 3"),
         ({"cmem_args": {"a": X}}, "cmem_args does not apply"),
     ],
 )
