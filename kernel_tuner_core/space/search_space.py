@@ -195,7 +195,14 @@ class SearchSpace:
         return mask
 
     def has_row(self, row: Row) -> bool:
-        return bool(self.allows(self._grid.array([row]))[0])
+        if self.rows is None:
+            return bool(self.allows(self._grid.array([row]))[0])
+        # Every trial comes through here, and for one row the number of NumPy calls is what costs.
+        codes, code = self._codes, 0
+        for count, index in zip(self.counts, row, strict=True):
+            code = code * count + int(index)
+        at = codes.searchsorted(codes.dtype.type(code))
+        return bool(at < len(codes) and codes[at] == code)
 
     def positions(self, rows: Rows) -> NDArray[np.intp]:
         """Where each row stands in `self.rows`, or -1. The space must be listed."""
