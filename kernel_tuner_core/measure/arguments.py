@@ -1,6 +1,6 @@
 """Kernel arguments other than NumPy arrays and scalars."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,12 +50,14 @@ class Tunable:
     """An argument or answer that depends on the configuration.
 
     `key` is a parameter's name, an expression or a function of the configuration, and its value picks
-    from `choices`. A choice may be another `Tunable`.
+    from `choices`, which is a dict or a list. A choice may be another `Tunable`.
     """
 
-    def __init__(self, key: str | Callable[[dict[str, Any]], Any], choices: Mapping[Any, Any]) -> None:
+    def __init__(
+        self, key: str | Callable[[dict[str, Any]], Any], choices: Mapping[Any, Any] | Sequence[Any]
+    ) -> None:
         self.key = key
-        self.choices = dict(choices)
+        self.choices = dict(choices if isinstance(choices, Mapping) else enumerate(choices))
 
     def select(self, configuration: Mapping[str, Any]) -> Any:
         if callable(self.key):

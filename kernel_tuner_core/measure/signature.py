@@ -12,9 +12,15 @@ from kernel_tuner_core.measure.variant import Slot
 
 
 def fitted(kernel: str, arguments: Sequence[Any], slots: Sequence[Slot] | None) -> list[Any]:
-    """The arguments that the kernel takes, with each number in the type that it declares."""
+    """The arguments that the kernel takes, with each number in the type that it declares.
+
+    Without `slots`, Python's numbers are left to the device, which converts or refuses them.
+    """
     if slots is None:
-        slots = [Slot("", "", None)] * len(arguments)
+        unknown = Slot("", "", None)
+        return [
+            a if isinstance(a, int | float) else _fitted(at, a, unknown) for at, a in enumerate(arguments)
+        ]
     named = [f"{slot.declared} {slot.name}" for slot in slots if slot.name]
     signature = f"{kernel}({', '.join(named)})" if named else kernel
     counts = f"{signature} takes {len(slots)} arguments, but {len(arguments)} were given"
@@ -44,7 +50,7 @@ def _fitted(position: int, value: Any, slot: Slot) -> Any:
     if slot.pointer:
         raise ProblemError(f"{label} is a pointer, but the number {value} was given. Check the order.")
     if slot.dtype is not None:
-        return _converted(label, value, slot.dtype)
+        return converted(label, value, slot.dtype)
     if not isinstance(value, np.generic):
         example = "int32" if isinstance(value, int) else "float32"
         raise ProblemError(
@@ -63,12 +69,12 @@ def _holds(given: np.dtype[Any], declared: np.dtype[Any]) -> bool:
     return given.itemsize == declared.itemsize and (given.kind == "f") == (declared.kind == "f")
 
 
-def _converted(label: str, value: Any, declared: np.dtype[Any]) -> Any:
+def converted(label: str, value: Any, declared: np.dtype[Any]) -> Any:
     kind = np.asarray(value).dtype.kind
     if kind not in ("biuf" if declared.kind == "f" else "biu"):
         raise ProblemError(f"{label} was given {value!r}. Use numpy.{declared}.")
-    converted = np.asarray(value).astype(declared)[()]
+    result = np.asarray(value).astype(declared)[()]
     same_bits = isinstance(value, np.generic) and value.itemsize == declared.itemsize
-    if declared.kind != "f" and not same_bits and int(converted) != int(value):
+    if declared.kind != "f" and not same_bits and int(result) != int(value):
         raise ProblemError(f"{label} cannot hold {value}.")
-    return converted
+    return result

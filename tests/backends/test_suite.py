@@ -148,6 +148,11 @@ def test_an_array_of_the_wrong_type_is_refused_by_name(source):
         tune(source, Fault.NONE, given=given)
 
 
+def test_a_python_number_gets_the_declared_type(source):
+    out, *_ = run_kernel("advance", source, N, [*arguments()[:3], N], {"block_size_x": 32, "FAULT": 0})
+    np.testing.assert_array_equal(out, answer()[0])
+
+
 def test_too_few_arguments_are_refused(source):
     with pytest.raises(ProblemError, match=r"advance|push constant"):
         tune(source, Fault.NONE, given=arguments()[:3], answer=None)

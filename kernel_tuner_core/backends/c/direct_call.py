@@ -27,7 +27,7 @@ def direct_call(function: Function, example: Sequence[Any], *, fortran: bool) ->
         if isinstance(value, np.ndarray):
             kind, convert = ctypes.c_void_p, _array(value, slot, fortran)
         else:
-            kind = c_type(value.dtype, position)
+            kind = c_type(value, position)
             convert = _scalar(function.name, slot, value.dtype, kind)
             if position in function.signature.by_reference:
                 kind, convert = ctypes.c_void_p, _by_reference(convert)

@@ -67,7 +67,7 @@ class Function:
     def _passed(self, position: int, argument: Any) -> Any:
         if isinstance(argument, Region):
             return ctypes.c_void_p(argument.memory.address + argument.offset)
-        scalar = c_type(argument.dtype, position).from_buffer_copy(argument.tobytes())
+        scalar = c_type(argument, position).from_buffer_copy(argument.tobytes())
         return ctypes.byref(scalar) if position in self.signature.by_reference else scalar
 
 
@@ -77,7 +77,12 @@ def _nanoseconds(function: Callable[..., Any], arguments: list[Any]) -> int:
     return perf_counter_ns() - start
 
 
-def c_type(dtype: np.dtype[Any], position: int) -> Any:
+def c_type(scalar: Any, position: int) -> Any:
+    if not isinstance(scalar, np.generic):
+        raise ProblemError(
+            f"Argument {position} has a type that cannot be read from the source. Pass a NumPy scalar."
+        )
+    dtype = scalar.dtype
     if dtype.kind == "c":
         part = f"f{dtype.itemsize // 2}"
         dtype = np.dtype([("real", part), ("imaginary", part)], align=True)

@@ -10,6 +10,7 @@ import numpy as np
 from kernel_tuner_core.backends.vulkan.spirv import Interface
 from kernel_tuner_core.errors import ProblemError, TuningWarning
 from kernel_tuner_core.measure.device import Launch
+from kernel_tuner_core.measure.signature import converted
 
 
 def check_arrays(interface: Interface, arrays: Sequence[tuple[int, np.dtype[Any]]]) -> None:
@@ -45,12 +46,9 @@ def push_constants(interface: Interface, scalars: Sequence[tuple[int, Any]]) -> 
         warnings.warn(message, TuningWarning, stacklevel=1)
     block = bytearray(interface.constant_bytes)
     for constant, (position, value) in zip(interface.constants, values, strict=False):
-        if not _same(value.dtype, constant.dtype):
-            raise ProblemError(
-                f"Argument {position} is {value.dtype}, but the shader's push constant {constant.name} is "
-                f"{constant.dtype}. Pass np.{constant.dtype}({value})."
-            )
-        block[constant.offset : constant.offset + value.itemsize] = value.tobytes()
+        label = f"Argument {position} (the {constant.dtype} push constant {constant.name})"
+        data = converted(label, value, constant.dtype).tobytes()
+        block[constant.offset : constant.offset + len(data)] = data
     return bytes(block)
 
 
@@ -71,17 +69,16 @@ def _same(given: np.dtype[Any], wanted: np.dtype[Any]) -> bool:
     return given == wanted or (integers and given.isnative and given.itemsize == wanted.itemsize)
 
 
-def _parts(position: int, value: Any) -> Iterator[np.generic]:
+def _parts(position: int, value: Any) -> Iterator[Any]:
     if isinstance(value, np.ndarray):
         for element in value.flat:
             yield from _parts(position, element)
-    elif not isinstance(value, np.generic):
-        raise ProblemError(f"Argument {position} is {value!r}. Pass a NumPy array or scalar.")
+    elif not isinstance(value, np.generic | int | float):
+        raise ProblemError(f"Argument {position} is {value!r}. Pass a NumPy array or a number.")
     elif isinstance(value, np.void):
         for name in value.dtype.names or ():
             yield from _parts(position, value[name])
     elif isinstance(value, np.complexfloating):
         yield from (value.real, value.imag)
     else:
-        # A GLSL bool takes four bytes.
-        yield np.uint32(value) if isinstance(value, np.bool_) else value
+        yield value

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kernel_tuner_core import run_kernel, tune_kernel
+from kernel_tuner_core import ProblemError, Tunable, run_kernel, tune_kernel
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
 needs_gfortran = pytest.mark.skipif(not shutil.which("gfortran"), reason="gfortran is not installed")
@@ -41,6 +41,17 @@ def test_a_column_major_array_comes_back_as_it_is_indexed():
     source = "subroutine f(a, x)\nreal(8) a(2, 3), x\na(1, 3) = x\nend subroutine"
     a, _ = run_kernel("f", source, 1, [np.zeros((2, 3), order="F"), 1.5], {})
     assert a.tolist() == [[0, 0, 1.5], [0, 0, 0]]
+
+
+def test_a_python_number_is_refused_where_the_type_is_unknown():
+    source = "void f(int *y, int (*unused)(int), int n) { *y = n; }"
+    arguments = [np.zeros(1, np.int32), np.uint64(0)]
+    assert (
+        run_kernel("f", source, 1, [*arguments, Tunable("k", [np.int32(7)])], {"k": 0}, compiler="gcc")[0]
+        == 7
+    )
+    with pytest.raises(ProblemError, match="Argument 2 has a type that cannot be read"):
+        run_kernel("f", source, 1, [*arguments, 7], {}, compiler="gcc")
 
 
 def test_a_listed_file_finds_the_header_beside_it(tmp_path, monkeypatch):
