@@ -9,7 +9,7 @@ import typer
 
 
 def devices(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every detail.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     timeout: Annotated[
         float, typer.Option(min=0, metavar="SECONDS", help="How long a backend may take to answer.")
     ] = 60,
@@ -44,8 +44,13 @@ def _lines(backend: dict[str, Any]) -> Iterator[str]:
         limits = {key: device[key] for key in ("max_group_size", "max_group_shape")}
         facts = {
             key: value
-            for key, value in (limits | device["details"]).items()
-            if value not in (None, "", device["name"]) and not isinstance(value, dict)
+            for key, value in _flattened(device["details"] | limits)
+            if value not in (None, "", device["name"])
         }
         width = max(map(len, facts), default=0)
         yield from (f"    {key:{width}}  {value}" for key, value in facts.items())
+
+
+def _flattened(facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in facts.items():
+        yield from _flattened(value) if isinstance(value, dict) else [(key, value)]

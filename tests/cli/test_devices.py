@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from kernel_tuner_core.cli import app, probe
 
 BODIES = {
-    "sound": "print('noise'); return [DeviceInfo('Board 9', False, 1024, details={'driver': '5.1'})]",
+    "sound": "print('noise'); return [DeviceInfo('Board 9', False, 1024, details={'own': {'cores': 5}})]",
     "absent": "raise BackendUnavailableError('No driver. Run: apt install driver')",
     "faulty": "raise KeyError('oops')",
     "crashing": "print('last words', flush=True); os.kill(os.getpid(), signal.SIGSEGV)",
@@ -54,7 +54,7 @@ def test_broken_backends_do_not_take_the_listing_down(listing):
 
 
 def test_devices_and_limits_are_shown(listing):
-    assert listing(["sound"]) == "sound\n  Board 9\n    max_group_size  1024\n    driver          5.1\n"
+    assert listing(["sound"]) == "sound\n  Board 9\n    cores           5\n    max_group_size  1024\n"
 
 
 def test_a_backend_that_hangs_is_given_up(listing):

@@ -45,7 +45,8 @@ def in_context(target: Target, arguments: Mapping[str, Any], queue: Any) -> Cont
 
 def devices() -> list[DeviceInfo]:
     api = open_api("cuda")
-    return [describe(api, index) for index in range(api.device_count())]
+    found = (describe(api, index) for index in range(api.device_count()))
+    return [replace(info, details={"device": index, **info.details}) for index, info in enumerate(found)]
 
 
 def _choices(target: Target) -> tuple[str, Symbols, str]:

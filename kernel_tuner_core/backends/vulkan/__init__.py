@@ -1,5 +1,6 @@
 """GLSL compute shaders on Vulkan, with KTT's conventions for bindings, push constants and local size."""
 
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
@@ -30,7 +31,7 @@ def devices() -> list[DeviceInfo]:
     with Instance() as instance:
         found = [device.describe() for device in instance.devices()]
     find_glslang(None)
-    return found
+    return [replace(info, details={"device": index, **info.details}) for index, info in enumerate(found)]
 
 
 def _open_device(index: int) -> Device:
