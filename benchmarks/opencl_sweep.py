@@ -56,6 +56,7 @@ def tune(parameters, **options):
 def main() -> None:
     parser = parser_for(__doc__)
     parser.add_argument("--kernel", choices=KERNELS, help="only this one")
+    parser.set_defaults(rounds=1)  # On two cores one takes minutes.
     options = parser.parse_args()
     for name in [options.kernel] if options.kernel else KERNELS:
         print(f"The {name} kernel:")

@@ -12,7 +12,7 @@ MARGIN = 1.05
 _FALLING = 0.98
 _STEADY = 0.01
 _AGREEING = 1.2
-_COLD = 2.0
+_WAKING_MILLISECONDS = 100.0
 _LONG_MILLISECONDS = 10.0
 _ENOUGH_MILLISECONDS = 100.0
 
@@ -26,11 +26,7 @@ def samples_wanted(warm_up: float, samples: Sequence[float], has_lost: Callable[
     if count < FEWEST:
         if min([warm_up, *samples]) < _LONG_MILLISECONDS:
             return FEWEST - count
-        # Clocks and caches settle within a long launch, so two that agree already tell a clear loser. But a
-        # GPU that has idled may run both the warm-up and the first sample at little over half its speed.
-        last, doubt = [warm_up, *samples][-2:], _COLD if count == 1 else _AGREEING
-        clear = count and max(last) <= _AGREEING * min(last) and has_lost(min(warm_up, *samples) / doubt)
-        return 0 if clear else 1
+        return 0 if samples and _long_ones_suffice(warm_up, samples, has_lost) else 1
     if count >= MOST:
         return 0
     # Some kernels take several launches to warm up, and look like losers until they have.
@@ -44,6 +40,21 @@ def samples_wanted(warm_up: float, samples: Sequence[float], has_lost: Callable[
     ):
         return 0
     return min(count // 2, MOST - count)
+
+
+def _long_ones_suffice(warm_up: float, samples: Sequence[float], has_lost: Callable[[float], bool]) -> bool:
+    """Clocks and caches settle within a long launch, so two that agree say as much as many short ones."""
+    *earlier, last = warm_up, *samples
+    fastest, apart = min(*earlier, last), max(earlier[-1], last) / min(earlier[-1], last)
+    if apart > _AGREEING:
+        return False
+    if len(samples) == 1:
+        # A GPU that has idled may start both the warm-up and the first sample at half its speed.
+        awake = max(fastest / 2, fastest - _WAKING_MILLISECONDS)
+        return has_lost(min(awake, fastest / _AGREEING))
+    if apart <= MARGIN and last >= _FALLING * min(earlier):
+        return has_lost(fastest / MARGIN) or sum(samples) >= _ENOUGH_MILLISECONDS
+    return has_lost(fastest / _AGREEING)
 
 
 def _spread(samples: Sequence[float]) -> float:
