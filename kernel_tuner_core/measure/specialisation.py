@@ -34,6 +34,8 @@ class Specialiser:
         headers = self._scan(text)
         in_options = _PLACEHOLDER.findall(" ".join(kernel.options))
         outside = self._selectors.union(kernel.geometry.names(configuration), in_options)
+        # A generator may have written any parameter into the text.
+        in_text = configuration if callable(kernel.source.main) else re.findall(r"\w+", kernel.name)
         variant = Variant(
             name=_substituted(kernel.name, configuration),
             source=text,
@@ -44,7 +46,7 @@ class Specialiser:
             headers=headers.digests if headers.complete else None,
             path=kernel.source.path,
             values=() if backend.macros else tuple(configuration.items()),
-            slotless=outside | (configuration.keys() & re.findall(r"\w+", kernel.name)),
+            slotless=outside | (configuration.keys() & in_text),
         )
         return variant, launch
 
