@@ -8,30 +8,33 @@ from typing import Any
 _SIZE = struct.Struct("<Q")
 
 
-def send(connection: socket.socket, message: Any) -> None:
-    buffers: list[pickle.PickleBuffer] = []
-    body = pickle.dumps(message, protocol=5, buffer_callback=buffers.append)
-    frames = [buffer.raw() for buffer in buffers]
-    sizes = struct.pack(f"<{len(frames) + 2}Q", len(frames) + 1, len(body), *map(len, frames))
-    connection.sendall(sizes + body)
-    for frame in frames:
-        connection.sendall(frame)
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self.socket = connection
+        # Buffered, so that a small message takes one system call.
+        self._incoming = connection.makefile("rb")
 
+    def send(self, message: Any) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        body = pickle.dumps(message, protocol=5, buffer_callback=buffers.append)
+        frames = [buffer.raw() for buffer in buffers]
+        sizes = struct.pack(f"<{len(frames) + 2}Q", len(frames) + 1, len(body), *map(len, frames))
+        self.socket.sendall(sizes + body)
+        for frame in frames:
+            self.socket.sendall(frame)
 
-def receive(connection: socket.socket) -> Any:
-    """Raises `EOFError` once the other side is gone."""
-    (count,) = _SIZE.unpack(_exactly(connection, _SIZE.size))
-    sizes = _exactly(connection, count * _SIZE.size)
-    body, *frames = [_exactly(connection, size) for (size,) in _SIZE.iter_unpack(sizes)]
-    return pickle.loads(body, buffers=frames)
+    def receive(self) -> Any:
+        """Raises `EOFError` once the other side is gone."""
+        (count,) = _SIZE.unpack(self._exactly(_SIZE.size))
+        body, *frames = map(self._exactly, struct.unpack(f"<{count}Q", self._exactly(count * _SIZE.size)))
+        return pickle.loads(body, buffers=frames)
 
+    def close(self) -> None:
+        self._incoming.close()
+        self.socket.close()
 
-def _exactly(connection: socket.socket, size: int) -> bytearray:
-    data = bytearray(size)
-    rest = memoryview(data)
-    while rest:
-        received = connection.recv_into(rest)
-        if not received:
+    def _exactly(self, size: int) -> bytearray:
+        data = bytearray(size)
+        if self._incoming.readinto(data) < size:
             raise EOFError
-        rest = rest[received:]
-    return data
+        return data

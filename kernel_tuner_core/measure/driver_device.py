@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernel_tuner_core.measure.arguments import Resident
-from kernel_tuner_core.measure.comparison import Mismatch, Tolerance, compare
+from kernel_tuner_core.measure.comparison import Mismatch, Tolerance
 from kernel_tuner_core.measure.device import Buffer, Call, DeviceInfo, Inspection, Launch, Loaded
 from kernel_tuner_core.measure.driver import Binds, Driver, Kernel, Region, WorksInPlace, WorksOnDevice
 from kernel_tuner_core.measure.guarded import (
@@ -29,6 +29,7 @@ class DriverDevice:
 
     def __init__(self, driver: Driver, *, column_major: bool = False) -> None:
         self._driver = driver
+        self._on_device = driver if isinstance(driver, WorksOnDevice) else None
         self._column_major = column_major
         self._ids = count()
         self._arrays: dict[int, HeldArray] = {}
@@ -75,7 +76,7 @@ class DriverDevice:
         compared = size if tolerance.count is None else min(size, tolerance.count)
         found = self._differences_on_device(array, reference, compared, tolerance)
         if found is None:
-            return compare(array.read(), expected, tolerance)
+            return array.compare(expected, tolerance)
         differing, first = found
         if not differing:
             return None
@@ -156,7 +157,7 @@ class DriverDevice:
         self, array: HeldArray, reference: Buffer, compared: int, tolerance: Tolerance
     ) -> tuple[int, int] | None:
         expected = self._references[reference.id]
-        if not isinstance(self._driver, WorksOnDevice) or array.order != "C" or not compared:
+        if self._on_device is None or array.order != "C" or not compared:
             return None
         # A float64 answer for a float32 output is common, and rounding it moves it far less than rtol.
         atol, rtol = tolerance.bounds(array.dtype, expected.dtype)
@@ -168,4 +169,4 @@ class DriverDevice:
             self._uploaded_references[reference.id] = upload(self._driver, as_bytes(rounded))
         size = compared * array.dtype.itemsize
         wanted = self._uploaded_references[reference.id].part(0, size)
-        return self._driver.differences(array.region.part(0, size), wanted, array.dtype, atol, rtol)
+        return self._on_device.differences(array.region.part(0, size), wanted, array.dtype, atol, rtol)

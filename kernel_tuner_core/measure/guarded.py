@@ -1,11 +1,13 @@
 """Arrays in a driver's memory that can be put back as they were, and show what a kernel did to them."""
 
+from dataclasses import replace
 from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernel_tuner_core.measure.arguments import Resident
+from kernel_tuner_core.measure.comparison import Mismatch, Tolerance, compare
 from kernel_tuner_core.measure.device import Inspection
 from kernel_tuner_core.measure.driver import Bytes, Driver, Region, WorksInPlace, WorksOnDevice
 
@@ -54,6 +56,21 @@ class HeldArray:
     def read(self) -> NDArray[Any]:
         elements: NDArray[Any] = download(self._driver, self.region).view(self.dtype)
         return elements.reshape(self.shape, order=self.order)
+
+    def compare(self, expected: NDArray[Any], tolerance: Tolerance) -> Mismatch | None:
+        """A large array comes to the host a part at a time, so that no copy of it is needed."""
+        if self.order != "C" or self.region.size <= _CHUNK_BYTES:
+            return compare(self.read(), expected, tolerance)
+        width = self.dtype.itemsize
+        wanted = expected.reshape(-1)[: self.region.size // width][: tolerance.count]
+        first, differing, step = None, 0, max(1, _CHUNK_BYTES // width)
+        for start in range(0, len(wanted), step):
+            part = wanted[start : start + step]
+            actual = download(self._driver, self.region.part(start * width, len(part) * width))
+            if found := compare(actual.view(self.dtype), part, tolerance):
+                index = tuple(map(int, np.unravel_index(start + found.index[0], self.shape)))
+                first, differing = first or replace(found, index=index), differing + found.differing
+        return first and replace(first, differing=differing, compared=len(wanted))
 
     def inspect(self) -> Inspection:
         if isinstance(self._original, Region):
@@ -115,7 +132,7 @@ class GuardedArray(HeldArray):
             bands = download(self._driver, self._before), download(self._driver, self._after)
             return self._overrun(*bands) or super().inspect()
         now = download(self._driver, self._whole)
-        if np.array_equal(now, self._image):
+        if now.tobytes() == self._image.tobytes():
             return Inspection(False)
         return self._overrun(now[:GUARD_BYTES], now[-GUARD_BYTES:]) or Inspection(True)
 
@@ -124,10 +141,10 @@ class GuardedArray(HeldArray):
         super().free()
 
     def _overrun(self, band_before: Bytes, band_after: Bytes) -> Inspection | None:
+        if band_before.tobytes() == band_after.tobytes() == self._band.tobytes():
+            return None
         before = np.flatnonzero(band_before != self._band) - GUARD_BYTES
         after = np.flatnonzero(band_after != self._band)
-        if not (before.size or after.size):
-            return None
         nearest = self.region.size + after[0] if after.size else before[-1]
         contained = bool((np.abs(np.concatenate([before, after])) < GUARD_BYTES // 2).all())
         return Inspection(True, int(nearest // self.dtype.itemsize), contained)

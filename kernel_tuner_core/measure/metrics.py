@@ -43,6 +43,8 @@ class Metrics:
         self, objective: Objective, configuration: Mapping[str, Any], outcome: Outcome
     ) -> Callable[[float], float]:
         """What this outcome would cost had it taken another time."""
+        if objective.name == "time" and "time" not in self._metrics and outcome.correct:
+            return (lambda time: -time) if objective.maximize else (lambda time: time)
         metrics = self if objective.name in self._metrics else Metrics()
 
         def cost(time: float) -> float:

@@ -13,6 +13,8 @@ _FALLING = 0.98
 _STEADY = 0.01
 _AGREEING = 1.2
 _WAKING_MILLISECONDS = 100.0
+_SHORT_MILLISECONDS = 0.1
+"""Such a launch costs less than asking for it, so they are asked for in few batches."""
 _LONG_MILLISECONDS = 10.0
 _ENOUGH_MILLISECONDS = 100.0
 
@@ -39,6 +41,8 @@ def samples_wanted(warm_up: float, samples: Sequence[float], has_lost: Callable[
         count >= USUAL and _spread(samples) <= _STEADY * median(samples)
     ):
         return 0
+    if samples[-1] < _SHORT_MILLISECONDS:
+        return next(total for total in (USUAL, MOST // 2, MOST) if total > count) - count
     return min(count // 2, MOST - count)
 
 

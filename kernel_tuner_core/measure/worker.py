@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from kernel_tuner_core.errors import BackendUnavailableError, TuningWarning
-from kernel_tuner_core.measure import channel
 from kernel_tuner_core.measure.backend import Backend
+from kernel_tuner_core.measure.channel import Channel
 from kernel_tuner_core.measure.device import DeviceLostError
 from kernel_tuner_core.search.outcome import Status
 
@@ -47,6 +47,7 @@ class Worker:
         self._language = backend.language
         self._echo = echo
         self._opened = False
+        self._deferred: list[tuple[str, tuple[Any, ...]]] = []
         self._folder = Path(tempfile.gettempdir(), f"ktune-{secrets.token_hex(4)}")
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG, "ktune-watchdog", self._folder],
@@ -64,7 +65,8 @@ class Worker:
                 f"A worker cannot keep its files in {self._folder.parent}: {error.strerror}. "
                 "Mend that, or name another folder in TMPDIR."
             ) from None
-        self._connection, theirs = socket.socketpair()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
         with theirs, (self._folder / "stderr").open("ab") as errors:
             # Without -u, what a kernel prints would stay in C's buffers, since a worker is ended by a kill.
             main = ["-P", "-u", "-m", "kernel_tuner_core.measure.worker_main"]
@@ -80,8 +82,12 @@ class Worker:
         assert self._watchdog.stdin
         self._watchdog.stdin.write(b"%d\n" % self._process.pid)
         with contextlib.suppress(OSError):  # A worker that died at birth is reported by the first call.
-            channel.send(self._connection, sys.path)
-            channel.send(self._connection, (opener, arguments))
+            self._channel.send(sys.path)
+            self._channel.send((opener, arguments))
+
+    def defer(self, method: str, *arguments: Any) -> None:
+        """Make this call along with the next, which then raises what it raises. That saves a round trip."""
+        self._deferred.append((method, arguments))
 
     def call(self, method: str, *arguments: Any, timeout: float, doing: str) -> Any:
         """Raises what the method raises, or `DeviceLostError`, whose message starts with `doing`."""
@@ -91,7 +97,8 @@ class Worker:
             except DeviceLostError as error:
                 raise BackendUnavailableError(error.message) from None
             self._opened = True
-        return self._exchange((method, arguments), timeout, doing)
+        earlier, self._deferred = self._deferred, []
+        return self._exchange((method, arguments, *earlier), timeout, doing)
 
     def kill(self) -> None:
         """End the worker and its children. Any thread may call this, and a call in progress then fails."""
@@ -104,20 +111,20 @@ class Worker:
         self._process.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
         self._watchdog.communicate(b"done\n")
-        self._connection.close()
+        self._channel.close()
         self._errors.close()
 
     def _exchange(self, request: Any, timeout: float, doing: str) -> Any:
-        self._connection.settimeout(min(timeout, _FOR_EVER))
+        self._channel.socket.settimeout(min(timeout, _FOR_EVER))
         try:
             if request is not None:
-                channel.send(self._connection, request)
-            kind, value, warned = channel.receive(self._connection)
+                self._channel.send(request)
+            kind, value, warned = self._channel.receive()
         except TimeoutError:
             self.kill()
             message = f"{doing} did not end within {timeout:.3g} s. If it needs longer, raise timeout."
             raise DeviceLostError(Status.TIMEOUT, message) from None
-        except (EOFError, ConnectionError):
+        except (EOFError, OSError):
             message = f"{doing} {self._cause_of_death()}.\n{self._new_errors(_LAST_WORDS)}"
             raise DeviceLostError(Status.RUNTIME, message.strip()) from None
         if (text := self._new_errors(_MOST_ECHOED)) and self._echo:
@@ -141,8 +148,8 @@ class Worker:
 
     def _new_errors(self, most: int) -> str:
         """The last `most` bytes of them, since a variant that prints in a loop may write gigabytes."""
-        unread = os.fstat(self._errors.fileno()).st_size - self._errors.tell()
-        if not unread:
+        if not self._errors.read(1):
             return ""
-        self._errors.seek(max(0, unread - most), os.SEEK_CUR)
+        start = self._errors.tell() - 1
+        self._errors.seek(max(start, self._errors.seek(0, os.SEEK_END) - most))
         return self._errors.read(most).decode(errors="replace")

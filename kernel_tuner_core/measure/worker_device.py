@@ -21,7 +21,7 @@ class WorkerDevice:
         self._building = building
         self._launching = launching
         # A device without a compiler of its own loads its packages along with its first kernel.
-        self._warm = backend.open_compiler is not None
+        self._warm = self._gets_binaries = backend.open_compiler is not None
 
     def describe(self) -> DeviceInfo:
         return cast(DeviceInfo, self._transfer("describe"))
@@ -51,11 +51,14 @@ class WorkerDevice:
         return cast(Loaded, self._compile("load", variant, binary))
 
     def unload(self, kernel: int) -> None:
-        self._transfer("unload", kernel)
+        self._worker.defer("unload", kernel)
 
     def prepare(self, call: Call) -> None:
-        self._compile("prepare", call)
-        self._warm = True
+        if self._gets_binaries:  # Little or nothing is left to compile.
+            self._worker.defer("prepare", call)
+        else:
+            self._compile("prepare", call)
+            self._warm = True
 
     def launch(self, call: Call, repeat: int, restore: Sequence[Buffer], flush: bool) -> list[float]:
         started = time.perf_counter()

@@ -17,28 +17,31 @@ def serve(connection: socket.socket) -> None:
     import warnings
 
     from kernel_tuner_core.errors import ProblemError, TuningError
-    from kernel_tuner_core.measure import channel
+    from kernel_tuner_core.measure.channel import Channel
     from kernel_tuner_core.measure.device import VariantError
 
     # Crashes are routine here, and each would leave a core file the size of the arguments.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sys.path[:] = channel.receive(connection)
+    channel = Channel(connection)
+    sys.path[:] = channel.receive()
     served = None
-    value: object
     while True:
-        method, arguments = channel.receive(connection)
+        method, arguments, *earlier = channel.receive()
+        kind = "value"
+        value: object = None
         with warnings.catch_warnings(record=True) as caught:
             try:
+                for deferred, its_arguments in earlier:
+                    getattr(served, deferred)(*its_arguments)
                 if served is None:
                     served = method(*arguments)
-                    kind, value = "value", None
                 else:
-                    kind, value = "value", getattr(served, method)(*arguments)
+                    value = getattr(served, method)(*arguments)
             except (VariantError, ProblemError, TuningError) as error:
                 kind, value = "raise", error
             except Exception:
                 kind, value = "fault", traceback.format_exc()
-        channel.send(connection, (kind, value, [str(warning.message) for warning in caught]))
+        channel.send((kind, value, [str(warning.message) for warning in caught]))
 
 
 if __name__ == "__main__":

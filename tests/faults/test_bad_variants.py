@@ -1,9 +1,10 @@
 import os
 import signal
 
+import numpy as np
 import pytest
 
-from kernel_tuner_core import TuningError
+from kernel_tuner_core import TuningError, TuningWarning, tune_kernel
 from kernel_tuner_core.measure import bench
 from kernel_tuner_core.measure.timeouts import Patience
 
@@ -86,10 +87,20 @@ def test_what_a_kernel_prints_reaches_a_pipe(job):
 def test_a_source_that_cannot_build_stops_the_run_early(job):
     job.body = "nonsense;"
     with pytest.raises(TuningError, match=r"(?s)The source does not build.*nonsense"):
-        job.tune(range(500), cache=job.cache)
+        job.tune(range(5), cache=job.cache)
     assert len(job.records()) == 3
 
 
 def test_a_source_that_builds_for_a_few_is_not_given_up(job):
     job.prelude += "\n#if V < 5\n#error too small\n#endif"
     assert statuses(job.tune(range(6))) == ["compile"] * 5 + ["correct"]
+
+
+@pytest.mark.parametrize(("count", "said"), [(None, "3 of 900000"), (700_000, "2 of 700000")])
+def test_a_mismatch_deep_in_a_large_array_is_placed_and_counted(count, said):
+    source = 'extern "C" void spoil(float *y) { y[300002] = y[600000] = y[899999] = 5; }'
+    y = np.ones((900, 1000), np.float32)
+    options = {"answer": [np.asfortranarray(y)], "compare_first": count, "isolate": False, "quiet": True}
+    message = rf"index \[300, 2\]: expected 1.0, got 5.0. {said} elements differ"
+    with pytest.raises(TuningError, match=message), pytest.warns(TuningWarning, match="cannot fail"):
+        tune_kernel("spoil", source, 1, [y], {"V": [1]}, **options)

@@ -116,12 +116,12 @@ class OpenCLDriver:
             )
 
     def _check_fit(self, kernel: Kernel, arguments: Sequence[Any]) -> None:
-        device = self._queue.device
+        available = self._info.details["local_memory_bytes"]
         local = kernel.resources["local_memory_bytes"] + sum(
             a.size for a in arguments if isinstance(a, LocalMemory)
         )
-        if local > device.local_mem_size:
-            message = f"It needs {local} bytes of local memory, but the device has {device.local_mem_size}."
+        if local > available:
+            message = f"It needs {local} bytes of local memory, but the device has {available}."
             raise VariantError(Status.CONSTRAINTS, message)
 
     def _passed(self, value: Any) -> Any:

@@ -34,6 +34,7 @@ def test_closures_metrics_and_observers_work_in_every_worker(sweep, tmp_path):
         verify=verify,
         observers=[Where()],
         metrics={"scaled": lambda record: scale * record["time"]},
+        strategy="brute_force",
         stop=release,
         cache=tmp_path / "cache.json",
     )
