@@ -1,12 +1,13 @@
 """What every native backend must do. Each file in kernels/ holds `advance` in one language.
 
 A line `cannot: 4, 11` in such a file names the faults that its language or driver cannot produce.
+Opening a device takes most of the time, so several tests read one run.
 """
 
 import re
-import warnings
 from enum import IntEnum
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,10 +34,11 @@ class Fault(IntEnum):
 
 
 @pytest.fixture(
+    scope="module",
     params=[
         pytest.param(path, id=path.stem, marks=[pytest.mark.gpu] if path.suffix == ".cu" else [])
         for path in sorted(Path(__file__).with_name("kernels").iterdir())
-    ]
+    ],
 )
 def source(request):
     return request.param
@@ -51,94 +53,106 @@ def answer():
 
 
 def tune(source, *faults, given=None, sizes=(32,), **options):
+    """The records by fault, less the faults that the source cannot produce, and `env`."""
     line = re.search(r"cannot:(.*)", source.read_text())
-    for fault in set(faults) & {int(number) for number in re.findall(r"\d+", line[1] if line else "")}:
-        pytest.skip(f"{source.name} cannot produce {Fault(fault).name}")
-    space = {"block_size_x": list(sizes), "FAULT": [int(fault) for fault in faults]}
+    impossible = {int(number) for number in re.findall(r"\d+", line[1] if line else "")}
+    space = {"block_size_x": list(sizes), "FAULT": [int(f) for f in faults if f not in impossible]}
+    if not space["FAULT"] or (Fault.HANGS in faults and Fault.HANGS in impossible):
+        pytest.skip(f"{source.name} cannot produce {faults[0].name}")
     options = {"answer": answer(), "quiet": True, **options}
-    return tune_kernel("advance", source, N, given or arguments(), space, **options)
+    records, env = tune_kernel("advance", source, N, given or arguments(), space, **options)
+    assert [record["FAULT"] for record in records] == space["FAULT"] * len(sizes)
+    return Records((record["FAULT"], record) for record in records), env
 
 
-def statuses(results):
-    return [record["status"] for record in results]
+class Records(dict):
+    def __missing__(self, fault):
+        pytest.skip(f"This backend cannot produce {fault.name}")
 
 
-def test_a_sweep_verifies_times_and_leaves_the_callers_arrays_alone(source):
+@pytest.fixture(scope="module")
+def sweep(source):
+    """Each variant that passes comes after one that spoilt something, or lost the device."""
     given = arguments()
-    results, env = tune(source, Fault.NONE, given=given, sizes=(8, 32, 64), iterations=4, flush_cache=False)
-    assert [record["block_size_x"] for record in results] == [8, 32, 64]
-    for record in results:
-        assert len(record["times"]) == 4
-        assert record["time"] == np.median(record["times"]) >= 0
-    assert env["best_config"] in results
-    assert env["device_name"]
-    for before, after in zip(arguments(), given, strict=True):
+    records, env = tune(
+        source,
+        *(Fault.DOES_NOT_BUILD, Fault.WRONG, Fault.NAN, Fault.WRITES_NOTHING),
+        *(Fault.CRASHES, Fault.OVERWRITES_INPUT, Fault.NONE, Fault.LEAVES_SCRATCH, Fault.NEEDS_SCRATCH),
+        Fault.HANGS_ON_DRIFTED_DATA,
+        given=given,
+        iterations=4,
+    )
+    return SimpleNamespace(records=records, env=env, given=given)
+
+
+def test_a_sweep_verifies_times_and_leaves_the_callers_arrays_alone(sweep):
+    record = sweep.records[Fault.NONE]
+    assert (record["status"], len(record["times"])) == ("correct", 4)
+    assert record["time"] == np.median(record["times"]) >= 0
+    assert sweep.env["best_config"] in [r for r in sweep.records.values() if r["status"] == "correct"]
+    assert sweep.env["device_name"]
+    for before, after in zip(arguments(), sweep.given, strict=True):
         np.testing.assert_array_equal(before, after)
 
 
-def test_run_kernel_gives_every_argument_back(source):
-    given = arguments()
-    out, x, _, n = run_kernel("advance", source, N, given, {"block_size_x": 32, "FAULT": 0})
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        (Fault.DOES_NOT_BUILD, "compile", "broken on purpose"),
+        (Fault.WRONG, "correctness", r"Argument 0.* \[7\]: expected 15.0, got -5.0. 2 of 200 elements"),
+        (Fault.NAN, "correctness", "got nan"),
+        (Fault.WRITES_NOTHING, "correctness", "expected 3.0, got 1.0"),
+        (Fault.CRASHES, "runtime", "SIG|ILLEGAL|illegal"),
+        (Fault.NEEDS_SCRATCH, "correctness", "expected 3.0, got 1.0"),
+    ],
+)
+def test_a_bad_variant_is_recorded_with_its_cause(sweep, fault, status, message):
+    record = sweep.records[fault]
+    assert (record["status"], "__error__" in record, "time" in record) == (status, True, False)
+    assert re.search(message, record["message"])
+
+
+@pytest.mark.parametrize("fault", [Fault.OVERWRITES_INPUT, Fault.LEAVES_SCRATCH, Fault.HANGS_ON_DRIFTED_DATA])
+def test_every_launch_starts_from_the_callers_data(sweep, fault):
+    assert sweep.records[fault]["status"] == "correct"
+
+
+def test_a_hang_costs_one_variant(source):
+    records, _ = tune(source, Fault.HANGS, Fault.NONE, timeout=4)
+    assert (records[Fault.HANGS]["status"], records[Fault.NONE]["status"]) == ("timeout", "correct")
+
+
+def test_guard_bands_catch_a_stray_write_even_with_no_answer(source):
+    records, _ = tune(source, Fault.WRITES_PAST_END, Fault.WRITES_BEFORE_START, Fault.NONE, answer=None)
+    assert records.pop(Fault.NONE)["status"] == "correct"
+    for fault, record in records.items():
+        assert record["status"] == "correctness"
+        assert f"out of bounds, at index {N if fault == Fault.WRITES_PAST_END else -1}." in record["message"]
+
+
+def test_run_kernel_takes_a_strided_array_and_a_python_number_and_gives_every_argument_back(source):
+    given = [*arguments()[:3], N]
+    given[1] = np.repeat(given[1], 3)[::3]
+    out, x, _, n = run_kernel("advance", source, N, given, {"block_size_x": 8, "FAULT": 0})
     np.testing.assert_array_equal(out, answer()[0])
     np.testing.assert_array_equal(x, given[1])
     assert n == N
     assert (given[0] == 1).all()
 
 
-def test_wrong_variants_are_recorded_with_their_cause(source):
-    results, env = tune(
-        source, Fault.DOES_NOT_BUILD, Fault.WRONG, Fault.NAN, Fault.WRITES_NOTHING, Fault.NONE
-    )
-    assert statuses(results) == ["compile", "correctness", "correctness", "correctness", "correct"]
-    assert "broken on purpose" in results[0]["message"]
-    assert re.search(r"Argument 0.* \[7\]: expected 15.0, got -5.0. 2 of 200 elements", results[1]["message"])
-    assert "got nan" in results[2]["message"]
-    assert all("__error__" in record and "time" not in record for record in results[:4])
-    assert env["best_config"] is results[4]
-
-
-def test_a_crash_costs_one_variant(source):
-    results, _ = tune(source, Fault.CRASHES, Fault.NONE, sizes=(8, 32))
-    assert statuses(results) == ["runtime", "correct"] * 2
-    assert re.search("SIG|ILLEGAL|illegal", results[0]["message"])
-
-
-def test_a_hang_costs_one_variant(source):
-    results, _ = tune(source, Fault.HANGS, Fault.NONE, timeout=4)
-    assert statuses(results) == ["timeout", "correct"]
-
-
-def test_every_variant_starts_from_the_callers_data(source):
-    results, _ = tune(source, Fault.OVERWRITES_INPUT, Fault.NONE, Fault.LEAVES_SCRATCH, Fault.NEEDS_SCRATCH)
-    assert statuses(results) == ["correct", "correct", "correct", "correctness"]
-
-
-def test_every_timed_launch_sees_the_same_data(source):
-    results, _ = tune(source, Fault.HANGS_ON_DRIFTED_DATA, iterations=5, timeout=20)
-    assert statuses(results) == ["correct"]
-
-
-@pytest.mark.parametrize(("fault", "index"), [(Fault.WRITES_PAST_END, N), (Fault.WRITES_BEFORE_START, -1)])
-def test_guard_bands_catch_a_stray_write_even_with_no_answer(source, fault, index):
-    results, _ = tune(source, fault, Fault.NONE, answer=None)
-    assert statuses(results) == ["correctness", "correct"]
-    assert f"out of bounds, at index {index}." in results[0]["message"]
-
-
-def test_a_check_that_cannot_fail_is_pointed_out(source):
-    with pytest.warns(TuningWarning, match="cannot fail"):
-        tune(source, Fault.WRITES_NOTHING, answer=[np.full(N, 1 + 1e-7), None, None, None])
+def test_a_check_that_cannot_fail_and_a_surplus_argument_only_warn(source):
+    given, near = [*arguments(), np.int32(1)], [np.full(N, 1 + 1e-7), *[None] * 4]
+    with pytest.warns(TuningWarning) as caught:
+        records, _ = tune(source, Fault.WRITES_NOTHING, given=given, answer=near, isolate=False)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "cannot fail" in said
+    assert re.search("5 were given|argument 4", said)
+    assert records[Fault.WRITES_NOTHING]["status"] == "correct"
 
 
 def test_when_all_fail_one_error_gives_counts_and_the_commonest_cause(source):
     with pytest.raises(TuningError, match=r"(?s)None of the 2 variants passed: 2 correctness.*expected 15.0"):
-        tune(source, Fault.WRONG, sizes=(8, 32))
-
-
-def test_a_strided_array_gives_the_result_of_a_contiguous_copy(source):
-    given = arguments()
-    given[1] = np.repeat(given[1], 3)[::3]
-    assert statuses(tune(source, Fault.NONE, given=given)[0]) == ["correct"]
+        tune(source, Fault.WRONG, sizes=(8, 32), isolate=False)
 
 
 def test_an_array_of_the_wrong_type_is_refused_by_name(source):
@@ -148,24 +162,12 @@ def test_an_array_of_the_wrong_type_is_refused_by_name(source):
         tune(source, Fault.NONE, given=given)
 
 
-def test_a_python_number_gets_the_declared_type(source):
-    out, *_ = run_kernel("advance", source, N, [*arguments()[:3], N], {"block_size_x": 32, "FAULT": 0})
-    np.testing.assert_array_equal(out, answer()[0])
-
-
 def test_too_few_arguments_are_refused(source):
     with pytest.raises(ProblemError, match=r"advance|push constant"):
-        tune(source, Fault.NONE, given=arguments()[:3], answer=None)
+        tune(source, Fault.NONE, given=arguments()[:3], answer=None, isolate=False)
 
 
-def test_a_surplus_argument_only_warns(source):
-    with pytest.warns(TuningWarning):
-        results, _ = tune(source, Fault.NONE, given=[*arguments(), np.int32(1)], answer=[*answer(), None])
-    assert statuses(results) == ["correct"]
-
-
+@pytest.mark.filterwarnings("error::kernel_tuner_core.errors.TuningWarning")
 def test_flushing_the_cache_leaves_the_data_alone(source):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", TuningWarning)
-        results, _ = tune(source, Fault.HANGS_ON_DRIFTED_DATA, flush_cache=True, iterations=2)
-    assert statuses(results) == ["correct"]
+    records, _ = tune(source, Fault.HANGS_ON_DRIFTED_DATA, flush_cache=True, iterations=2)
+    assert records[Fault.HANGS_ON_DRIFTED_DATA]["status"] == "correct"
