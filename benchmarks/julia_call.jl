@@ -5,7 +5,8 @@
 # The KernelAbstractions kernel is measured if that package is on the load path.
 using KernelTuner, Printf
 
-const CALLS, ROUNDS, TARGET_NANOSECONDS = 20_000, 51, 1000
+# Short rounds, so that few of them are interrupted by another process.
+const CALLS, ROUNDS, TARGET_NANOSECONDS = 200, 5001, 1000
 
 function nanoseconds(launch!::F, y, x) where {F}
     start = time_ns()
