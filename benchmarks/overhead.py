@@ -1,18 +1,18 @@
 """The tuner's own cost for a variant that is already built, on arrays of 256 floats. The goal is 2 ms.
 
-Each variant is verified and timed in a worker. The cost is the median time from one outcome to the next, less
-the kernel's own times. It includes the strategy, the requests to the worker, restoring and inspecting the
-buffers, writing the record to a cache, and what the driver takes to make each launch. Since the last grows
-with the samples, there is a figure for one sample, and one for the default, adaptive number.
+Each variant is verified and timed in a worker. The cost is the mean time from one outcome to the next, less
+the kernel's own times, in the best of three sweeps. It includes the strategy, the requests to the worker,
+restoring and inspecting the buffers, writing the record to a cache, and what the driver takes to make each
+launch. Since the last grows with the samples, there is a figure for one sample and one for the default.
 
 Variants that differ in launch size alone share one loaded kernel. Those that differ in their code are read
-from the build cache, which a first sweep has filled, and loaded by the driver. That load is shown apart.
+from the build cache, which a first sweep has filled, and their figure includes the driver's loading them.
 """
 
 import argparse
 import os
 import time
-from statistics import median
+from statistics import mean
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -37,8 +37,8 @@ void main() { uint i = gl_GlobalInvocationID.x; if (i < 256) y[i] = x[i] + 1 + 0
 }
 
 
-def sweep(language: str, codes: int, sizes: int, iterations: int | None) -> tuple[float, float, float]:
-    """Milliseconds for each variant, the part of them spent loading it, and its samples."""
+def sweep(language: str, codes: int, sizes: int, iterations: int | None) -> tuple[float, float]:
+    """The milliseconds and the samples for each variant."""
     x, told = np.arange(N, dtype=np.float32), []
     with TemporaryDirectory() as folder:
         records, _ = tune_kernel(
@@ -55,9 +55,9 @@ def sweep(language: str, codes: int, sizes: int, iterations: int | None) -> tupl
             quiet=True,
         )
     assert len(told) == len(records) == codes * sizes
-    own = 1000 * np.diff(told) - [sum(record["times"]) + record["time"] for record in records[1:]]
-    loading = median(record["compile_time"] for record in records)
-    return median(own), loading, median(len(record["times"]) for record in records)
+    kernels = sum(sum(record["times"]) + record["time"] for record in records[1:])
+    own = (1000 * (told[-1] - told[0]) - kernels) / (len(records) - 1)
+    return own, mean(len(record["times"]) for record in records)
 
 
 def main() -> None:
@@ -67,13 +67,13 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         os.environ.update(KTUNE_CACHE_DIR=folder, POCL_CACHE_DIR=folder)
         for language in [options.language] if options.language else SOURCES:
-            for differing, codes, sizes in (("launch size", 1, 500), ("code", 24, 1)):
+            for differing, codes, sizes in (("launch size", 1, 500), ("code", 32, 1)):
                 sweep(language, codes, sizes, 1)
                 for iterations in (1, None):
-                    own, loading, samples = min(sweep(language, codes, sizes, iterations) for _ in range(2))
+                    own, samples = min(sweep(language, codes, sizes, iterations) for _ in range(3))
                     print(
-                        f"{language:7} differing in {differing + ':':13} {own:5.2f} ms a variant (goal: 2), "
-                        f"of which {loading:.2f} to load it, samples: {samples:.0f}"
+                        f"{language:7} differing in {differing + ':':13} {own:6.2f} ms a variant (goal: 2), "
+                        f"with iterations={iterations} and {samples:.1f} samples"
                     )
 
 

@@ -1,5 +1,6 @@
 """What a cache says about its problem, and whether that is the problem at hand."""
 
+import platform
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -51,11 +52,13 @@ def resumed_header(stored: Node, header: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _differences(stored: Node, header: Mapping[str, Any]) -> Iterator[str]:
-    for key, label in [
-        ("device_name", "the device"),
-        ("kernel_name", "the kernel"),
-        ("tune_params_keys", "the list of parameters"),
-    ]:
+    device = stored.value.get("device_name", header["device_name"])
+    # For a host function Kernel Tuner writes what Python calls the processor: "x86_64", or nothing.
+    if str(device).strip() != header["device_name"].strip() and (
+        "fingerprint" in stored or device != platform.processor()
+    ):
+        yield f"the device was {device!r} and is now {header['device_name']!r}"
+    for key, label in [("kernel_name", "the kernel"), ("tune_params_keys", "the list of parameters")]:
         if (earlier := stored.value.get(key, header[key])) != header[key]:
             yield f"{label} was {earlier!r} and is now {header[key]!r}"
     sizes = stored.value.get("problem_size", "callable"), header["problem_size"]

@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import platform
 import resource
 from contextlib import contextmanager
 from hashlib import sha256
@@ -115,7 +116,7 @@ def test_kernel_tuners_cache_is_accepted_with_one_warning(job):
     first = job.tune(cache=job.cache, isolate=False)
     stored = json.loads(job.cache.read_text())
     del stored["format_version"], stored["fingerprint"]
-    job.cache.write_text(json.dumps(stored))
+    job.cache.write_text(json.dumps(stored | {"device_name": platform.processor()}))
     with pytest.warns(TuningWarning, match="cannot be checked") as warned:
         resumed = job.tune([1, 2], cache=job.cache, isolate=False)
     assert len(warned) == 1 and resumed[0]["times"] == first[0]["times"]

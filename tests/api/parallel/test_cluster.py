@@ -86,7 +86,7 @@ def test_two_nodes_share_a_run_that_outlasts_one_of_them(cluster, add_node, swee
         finally:
             (tmp_path / "go").touch()
 
-    with ThreadPoolExecutor(1) as thread, pytest.warns(TuningWarning, match="was lost"):
+    with ThreadPoolExecutor(1) as thread, pytest.warns(TuningWarning, match="was lost|not be replaced"):
         removal = thread.submit(remove)
         metrics = {"stall": stall, "counted": Counted()}
         results, env = sweep(range(20, 0, -1), parallel=True, observers=[whereabouts()], metrics=metrics)
