@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from kernel_tuner_core.cli.exits import plain_warnings
 from kernel_tuner_core.compat import aliases
 
 
@@ -29,6 +30,7 @@ def run(
     """
     if not (as_module or Path(script).is_file()):
         raise typer.BadParameter(f"There is no file {script!r}.", param_hint="SCRIPT")
+    plain_warnings()
     aliases.install(as_kernel_tuner=True)
     sys.argv = [script, *(arguments or ())]
     sys.path.insert(0, str(Path.cwd() if as_module else Path(script).resolve().parent))

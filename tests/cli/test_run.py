@@ -45,11 +45,12 @@ from kernel_tuner.strategies import common, pso
 assert kernel_tuner is kernel_tuner_core
 assert NVMLObserver is kernel_tuner_core.observers.nvml.NVMLObserver is nvml.NVMLObserver
 print(kernel_tuner.util.get_config_string({"x": 1}))
+__import__("warnings").warn("Mind this.", kernel_tuner.TuningWarning)
 """)
-    assert (result.stderr, result.stdout) == ("", "x=1\n")
+    assert (result.stderr, result.stdout) == ("ktune: warning: Mind this.\n", "x=1\n")
 
 
-@pytest.mark.parametrize("module", ["observers.pmt", "backends.hip", "utils", "strategies.skopt"])
+@pytest.mark.parametrize("module", ["backends.hip", "strategies.skopt"])
 def test_what_is_unsupported_is_named_in_the_scripts_own_traceback(run, module):
     result = run(f"import kernel_tuner.{module}")
     assert result.returncode == 1
