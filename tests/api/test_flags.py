@@ -303,7 +303,7 @@ def test_pruning_that_runs_out_of_time_says_so(monkeypatch, capsys):
 
 
 def test_a_cache_resumes_the_search_and_refuses_another_source():
-    flags = {"all": {"flags": ["-DA=1"], "enumeration_parameters": {"-DPAD=": [None, *range(40)]}}}
+    flags = {"all": {"flags": ["-DA=1"], "enumeration_parameters": {"-DPAD=": [None, *range(7)]}}}
     first, second = (tune(flags=flags, strategy=None, cache="cache.json", max_trials=n) for n in (4, 6))
     stamps = [[tried.outcome.timestamp for tried in result.trials] for result in (first, second)]
     assert stamps[1][:4] == stamps[0]
