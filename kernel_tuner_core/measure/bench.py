@@ -1,10 +1,13 @@
 """A device with the problem's data and its recent kernels on it, set up again whenever it is lost."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from kernel_tuner_core.errors import ProblemError
+import numpy as np
+
+from kernel_tuner_core.errors import ProblemError, TuningWarning
 from kernel_tuner_core.measure.arguments import is_array
 from kernel_tuner_core.measure.backend import Backend
 from kernel_tuner_core.measure.device import (
@@ -122,6 +125,8 @@ class Bench:
         # The array is kept beside its buffer so that its id stays its own.
         key = position, id(array)
         if key not in self._held:
+            if position is not None:
+                self._warn_of_layout(array, position)
             try:
                 buffer = self.device.hold_reference(array) if position is None else self.device.hold(array)
             except DeviceLostError:
@@ -130,3 +135,13 @@ class Bench:
                 raise ProblemError(f"The device cannot hold the arguments: {error}") from None
             self._held[key] = array, buffer
         return self._held[key][1]
+
+    def _warn_of_layout(self, array: Any, position: int) -> None:
+        by_rows = self.backend.macros and self.backend.language != "Fortran"
+        if by_rows and isinstance(array, np.ndarray) and np.isfortran(array):
+            message = (
+                f"Argument {position} lies in memory by columns, and the kernel gets a copy by rows. To keep "
+                "the columns, as Kernel Tuner does, pass its transpose. If rows are meant, use "
+                "numpy.ascontiguousarray."
+            )
+            warnings.warn(message, TuningWarning, stacklevel=2)

@@ -12,6 +12,7 @@ from kernel_tuner_core.backends.c.entry_point import ask_entry
 from kernel_tuner_core.backends.c.library import LIBC, Library
 from kernel_tuner_core.backends.c.signature import Signature
 from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.arguments import LocalMemory
 from kernel_tuner_core.measure.device import VariantError
 from kernel_tuner_core.measure.driver import Region
 from kernel_tuner_core.measure.variant import Binary
@@ -78,6 +79,8 @@ def _nanoseconds(function: Callable[..., Any], arguments: list[Any]) -> int:
 
 
 def c_type(scalar: Any, position: int) -> Any:
+    if isinstance(scalar, LocalMemory):
+        raise ProblemError(f"Argument {position} is local memory, which only OpenCL has. Pass an array.")
     if not isinstance(scalar, np.generic):
         raise ProblemError(
             f"Argument {position} has a type that cannot be read from the source. Pass a NumPy scalar."

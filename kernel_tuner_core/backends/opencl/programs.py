@@ -71,4 +71,4 @@ def _built(program: Any, options: list[str]) -> Any:
 def _compilers_text(message: str) -> str:
     """Without pyopencl's frame around it, and the name of the driver's temporary copy."""
     log = re.sub(r"\A.*?^Build on <.*?>:\s*$|^\(options: .*\Z", "", message, flags=re.DOTALL | re.MULTILINE)
-    return re.sub(r"\S*/tempfile\S*?\.cl\b", "source", log).strip() or message
+    return re.sub(r"[^\s=]*/tempfile\S*?\.cl\b", "source", log).strip() or message
