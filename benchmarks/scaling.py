@@ -3,9 +3,9 @@
 Each sweep is a process of its own, and tunes a verified `y += x` with a cache. Its variants share one build,
 and each is launched four times. Time is that of the `tune_kernel` call, with the build already made.
 
-Memory is the sum of the peaks of the caller and its workers (Linux's VmHWM), less the same for tiny arrays.
-It counts the device's buffers, as the device is the processor, and the caller's own arguments and answer,
-which are 1.5 times the arguments.
+Memory is the sum of the peaks of the caller and its workers (Linux's VmHWM). The factor is its growth from the
+small arrays to the large, and the constant is the rest. It counts the device's buffers, as the device is the
+processor. The caller's own arguments and answer are 1.5 times the arguments before any tuning.
 """
 
 import argparse
@@ -83,16 +83,16 @@ def main() -> None:
         os.environ.update(KTUNE_CACHE_DIR=folder, POCL_CACHE_DIR=folder)
         for language in [options.language] if options.language else SOURCES:
             apart(language, 8, 256)
-            _, constant = apart(language, 8, 256)
             (few, _), (many, _) = (apart(language, count, 256) for count in (1000, 10_000))
             print(
                 f"{language}: 1,000 configurations {few:.1f} s, 10,000 {many:.1f} s: {many / few:.1f} times"
             )
-            (small, _), (large, peak) = (apart(language, 8, n) for n in (5 * 10**6, 5 * 10**7))
+            (small, low), (large, high) = (apart(language, 8, n) for n in (5 * 10**6, 5 * 10**7))
             print(f"{language}: 40 MB {small:.1f} s, 400 MB {large:.1f} s: {large / small:.1f} times")
+            factor = (high - low) / 360e6
             print(
-                f"{language}: memory is {(peak - constant) / 4e8:.2f} times the 400 MB (goal: 4), "
-                f"plus {constant / 1e6:.0f} MB"
+                f"{language}: memory is {factor:.2f} times the arguments (goal: 4), of which tuning adds "
+                f"{factor - 1.5:.2f}, plus {(low - factor * 40e6) / 1e6:.0f} MB"
             )
 
 
