@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from functools import cache
@@ -16,6 +17,11 @@ def _private_caches(tmp_path_factory):
     """The tests share one build cache, which is not the user's."""
     os.environ["KTUNE_CACHE_DIR"] = str(tmp_path_factory.mktemp("ktune-cache"))
     os.environ["POCL_CACHE_DIR"] = str(tmp_path_factory.mktemp("pocl-cache"))
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @cache

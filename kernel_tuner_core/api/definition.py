@@ -28,7 +28,10 @@ class Kernel:
     group_size: Axes | None = None
     """By default the parameters `block_size_x`, `_y` and `_z`, or else the backend's own."""
     arguments: Sequence[str] | None = None
-    """The names of the problem's arguments that it takes, in its own order. By default all."""
+    """The names of the problem's arguments that it takes, in its own order.
+
+    By default those that its declaration names, or else all.
+    """
     shared_bytes: SizeLike | None = None
     """CUDA's dynamic shared memory."""
     options: Sequence[str] = ()

@@ -55,6 +55,8 @@ def kernel_from(
         raise ProblemError(f"kernel_name is {name!r}. Give the kernel's name as text.")
     if smem_args is not None and (not isinstance(smem_args, Mapping) or set(smem_args) != {"size"}):
         raise ProblemError(f'smem_args is {smem_args!r}. Give {{"size": bytes}}.')
+    if not (defines is None or isinstance(defines, Mapping)):
+        raise ProblemError(f"defines is {defines!r}. Give a dict of names and values.")
     names = _block_size_names(block_size_names, parameters)
     geometry = Geometry(
         Sizes(problem_size, "problem_size"),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from kernel_tuner_core.api.kernel_options import BLOCK_SIZE_NAMES
 from kernel_tuner_core.api.loop import drive
 from kernel_tuner_core.api.parallel.option import workers_asked
 from kernel_tuner_core.api.plan import Plan
-from kernel_tuner_core.errors import TuningWarning
+from kernel_tuner_core.errors import ProblemError, TuningWarning
 from kernel_tuner_core.measure.device import DeviceInfo
 from kernel_tuner_core.measure.evaluator import Evaluator, Method
 from kernel_tuner_core.measure.finals import Verdict, decide
@@ -77,6 +78,9 @@ def _fitted(space: SearchSpace, problem: Problem, device: DeviceInfo) -> SearchS
     tuned = [name for name in problem.kernels[0].group_size_macros if name in space.names]
     if len(space.groups) > 1 or not (tuned and device.max_group_size and set(tuned) <= set(BLOCK_SIZE_NAMES)):
         return space
+    for name in tuned:
+        if strays := [value for value in space.parameters[name] if not isinstance(value, Real)]:
+            raise ProblemError(f"{name} is a work-group size, but has the value {strays[0]!r}. Give numbers.")
     if math.prod(max(space.parameters[name]) for name in tuned) <= device.max_group_size:
         return space
     limit = f"{' * '.join(tuned)} <= {device.max_group_size}"

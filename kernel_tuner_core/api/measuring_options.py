@@ -1,10 +1,12 @@
 """Kernel Tuner's arguments that say what is measured, and its form of the result."""
 
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from difflib import get_close_matches
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -58,7 +60,8 @@ def objectives_from(
     made = []
     for name, flag in zip(names, flags, strict=True):
         if (maximize := directions.higher_is_better(name) if flag is None else flag) is None:
-            raise ProblemError(f"Is more {name!r} better or worse? {advice}")
+            slip = ' Or did you mean "time"?' if get_close_matches(name, ["time"]) else ""
+            raise ProblemError(f"Is more {name!r} better or worse? {advice}{slip}")
         made.append(Objective(name, bool(maximize)))
     return tuple(made)
 
@@ -83,6 +86,12 @@ def check_limits(iterations: Any, timeout: Any) -> None:
         raise ProblemError(f"iterations is {iterations!r}. Give a whole number from 1 up, or None.")
     if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) <= math.inf):
         raise ProblemError(f"timeout is {timeout!r}. Give a positive number of seconds, or None.")
+
+
+def path_from(given: Any, name: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise ProblemError(f"{name} is {given!r}. Give the name of a file.")
+    return Path(given).expanduser()
 
 
 def shown_values(objectives: Sequence[Objective], metrics: Sequence[str]) -> list[str]:

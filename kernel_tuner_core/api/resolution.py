@@ -17,9 +17,9 @@ from kernel_tuner_core.measure.backend import Context, Target
 from kernel_tuner_core.measure.device import Device
 from kernel_tuner_core.measure.driver_device import DriverDevice
 from kernel_tuner_core.measure.geometry import Geometry, Sizes, per_axis
-from kernel_tuner_core.measure.problem import Kernel, Problem
+from kernel_tuner_core.measure.problem import Check, Kernel, Problem, ReferenceRun
 from kernel_tuner_core.measure.source import Source
-from kernel_tuner_core.measure.variant import Variant
+from kernel_tuner_core.measure.variant import Slot, Variant
 
 _DLPACK_CPU = 1
 
@@ -46,7 +46,11 @@ class Resolved:
 
 def resolve(problem: definition.Problem, example: Mapping[str, Any]) -> Resolved:
     """`example` is any configuration of the space."""
-    given = [problem.kernels] if isinstance(problem.kernels, definition.Kernel) else list(problem.kernels)
+    given: list[Any] = (
+        list(problem.kernels) if isinstance(problem.kernels, list | tuple) else [problem.kernels]
+    )
+    if strays := [kernel for kernel in given if not isinstance(kernel, definition.Kernel)]:
+        raise ProblemError(f"A problem takes a Kernel(name, source), not a {type(strays[0]).__name__}.")
     if not given or len({kernel.name for kernel in given}) < len(given):
         raise ProblemError("A problem needs one kernel or more, each with a name of its own.")
     if not isinstance(problem.arguments, Mapping):
@@ -69,6 +73,7 @@ def resolve(problem: definition.Problem, example: Mapping[str, Any]) -> Resolved
         problem.verify and _by_name(problem.verify, names),
         *(listed(value, names) for value in (problem.atol, problem.rtol, problem.compare_first)),
     )
+    check = _with_own_arguments(check, names)
     resolved = Problem(backend, tuple(kernels), tuple(values), check, names, problem.launcher)
     return Resolved(resolved, context.target if context else target, context)
 
@@ -121,10 +126,9 @@ def _kernel(
     """Also gives each bare buffer among `values` the type that this kernel declares for it."""
     if isinstance(kernel.options, str) or isinstance(kernel.arguments, str):
         raise ProblemError(f"The options and the arguments of {kernel.name} must be lists, not text.")
-    takes = tuple(
-        position_of(name, names) for name in (names if kernel.arguments is None else kernel.arguments)
-    )
     slots = declared_slots(Variant(kernel.name, source.text(example))) or ()
+    taken = _taken(kernel.name, slots, names) if kernel.arguments is None else kernel.arguments
+    takes = tuple(position_of(name, names) for name in taken)
     for position, slot in zip(takes, slots, strict=False):
         bare = values[position]
         if isinstance(bare, Resident) and bare.dtype == UNTYPED and slot.dtype is not None:
@@ -146,6 +150,30 @@ def _kernel(
     return Kernel(kernel.name, source, geometry, tuple(kernel.options), BLOCK_SIZE_NAMES, takes=takes)
 
 
+def _taken(kernel: str, slots: Sequence[Slot], names: Sequence[str]) -> Sequence[str]:
+    """By name if the problem has all of the kernel's, and else by position."""
+    declared = [slot.name for slot in slots]
+    if declared and set(declared) <= set(names):
+        return declared
+    if any(own in names and own != name for own, name in zip(declared, names, strict=False)):
+        raise ProblemError(
+            f"{kernel} takes ({', '.join(declared)}), which matches the problem's ({', '.join(names)}) "
+            "neither by name nor by position. Rename them, or give Kernel(..., arguments=[...])."
+        )
+    return names
+
+
+def _with_own_arguments(check: Check, names: Sequence[str]) -> Check:
+    """A reference kernel need not take what the tuned one does."""
+    if not isinstance(run := check.answer, ReferenceRun):
+        return check
+    slots = declared_slots(Variant(run.kernel.name, run.kernel.source.text(run.configuration)))
+    if not slots or not all(slot.name in names for slot in slots):
+        return check
+    kernel = replace(run.kernel, takes=tuple(names.index(slot.name) for slot in slots))
+    return replace(check, answer=replace(run, kernel=kernel))
+
+
 def _answer(answer: Any, names: Sequence[str]) -> Any:
     if isinstance(answer, Tunable):
         return Tunable(answer.key, {key: _answer(choice, names) for key, choice in answer.choices.items()})
@@ -155,9 +183,16 @@ def _answer(answer: Any, names: Sequence[str]) -> Any:
         ]
         return replace(answer, outputs=outputs)
     if callable(answer):
-        return lambda *arguments: listed(answer(*arguments), names)
+        return lambda *arguments: _returned(answer(*arguments), names)
     if answer is not None and not isinstance(answer, Mapping):
         raise ProblemError(f"answer is a {type(answer).__name__}. Give a dict of arrays, by argument name.")
+    return listed(answer, names)
+
+
+def _returned(answer: Any, names: Sequence[str]) -> Any:
+    if not (answer is None or isinstance(answer, Mapping | list | tuple)):
+        found = type(answer).__name__
+        raise ProblemError(f"The answer function gave a {found}. Return a dict of arrays, by argument name.")
     return listed(answer, names)
 
 

@@ -81,7 +81,8 @@ def run_once(
 
 
 def launch_failure(name: str, configuration: Mapping[str, Any], error: VariantError) -> TuningError:
-    return TuningError(f"{name} failed ({error.status}) with {settings_text(configuration)}:\n{error}")
+    settings = settings_text(configuration) or "no parameters"
+    return TuningError(f"{name} failed ({error.status}) with {settings}:\n{error}")
 
 
 def run_kernel(

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from kernel_tuner_core.api import measuring_options
@@ -89,7 +88,7 @@ def tune(
             method,
             plan,
             display,
-            cache=None if cache is None else Path(cache),
+            cache=None if cache is None else measuring_options.path_from(cache, "cache"),
             parallel=parallel,
             observers_on=lambda device: measuring_options.observers_from(observers, device=device, **context),
         )
@@ -99,6 +98,9 @@ def tune(
 
 
 def run(problem: Problem, configuration: Mapping[str, Any], timeout: float | None) -> dict[str, Any]:
+    if not isinstance(configuration, Mapping):
+        found = type(configuration).__name__
+        raise ProblemError(f"run takes a dict, such as result.best.configuration, not a {found}.")
     measuring_options.check_limits(None, timeout)
     resolved = resolve(problem, configuration)
     isolate = resolved.context is None

@@ -150,5 +150,5 @@ def tune_kernel(
 
 
 def _cache_path(cache: str | os.PathLike[str]) -> Path:
-    path = Path(cache)
+    path = measuring_options.path_from(cache, "cache")
     return path if path.suffix == ".json" or path.is_file() else path.with_name(f"{path.name}.json")

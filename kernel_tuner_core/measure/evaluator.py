@@ -132,6 +132,12 @@ class Evaluator:
                 self._verifier.warn_of_idle_check()
         return Verified(staged, staged.spoiled(changed), warm_up)
 
+    def changes_data(self, configuration: Configuration) -> bool:
+        """Whether a launch leaves any array other than it was. Raises `VariantError` if it fails."""
+        staged = self._stage(configuration)
+        staged.launch_afresh()
+        return bool(changed_buffers(self._bench, staged))
+
     @contextmanager
     def on_other_data(self, problem: Problem) -> Iterator[None]:
         """Verify on other arguments for a while. The answer must be one that follows from them."""

@@ -94,7 +94,8 @@ class Geometry:
         for axis, size in enumerate([*sizes, 1, 1][:3]):
             width, divisor = (_product(p[axis], configuration) for p in (self.group_size, self.divisors))
             if any(value is not None and value < 1 for value in (size, width, divisor)):
-                found = f"size {size}, group size {width} and divisor {divisor}"
+                parts = {"size": size, "group size": width, "divisor": divisor}
+                found = " and ".join(f"{name} {value}" for name, value in parts.items() if value is not None)
                 raise VariantError(Status.CONSTRAINTS, f"Axis {'xyz'[axis]} cannot be launched with {found}.")
             groups.append(
                 -(-size // (divisor or width or (default_group_size[axis] if self.covers_size else 1)))

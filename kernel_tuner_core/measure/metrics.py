@@ -1,7 +1,7 @@
 """Values that the user derives from a record, such as GFLOP/s."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,8 @@ from kernel_tuner_core.space.expression import Expression
 
 Metric = str | Callable[[dict[str, Any]], Any]
 
+_RESERVED = {"times", "final_times", "timestamp", "status", "message", "__error__"}
+
 
 class Metrics:
     """Each sees the configuration, the measured values and the metrics before it."""
@@ -19,14 +21,21 @@ class Metrics:
         if metrics is not None and not isinstance(metrics, Mapping):
             raise ProblemError(f"metrics is {metrics!r}. Give a dict of names and functions or expressions.")
         self._metrics = {
-            name: Expression(metric, label=f"The metric {name!r}") if isinstance(metric, str) else metric
+            name: Expression(metric, label=f"metric {name!r},") if isinstance(metric, str) else metric
             for name, metric in (metrics or {}).items()
         }
         self.names = tuple(self._metrics)
+        self._refuse_names_in(_RESERVED, "the record uses itself")
+
+    def _refuse_names_in(self, taken: Container[str], reason: str) -> None:
+        for name in self.names:
+            if name in taken:
+                raise ProblemError(f"A metric cannot be called {name!r}, which {reason}. Rename it.")
 
     def apply(self, configuration: Mapping[str, Any], outcome: Outcome) -> Outcome:
         if not (outcome.correct and self._metrics):
             return outcome
+        self._refuse_names_in(configuration, "is a parameter")
         values = dict(outcome.values)
         spent = {f"{activity}_time": value for activity, value in vars(outcome.spent).items()}
         for name, metric in self._metrics.items():

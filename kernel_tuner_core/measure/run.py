@@ -54,6 +54,9 @@ class Event:
         return cast(NDArray[Any], self._data.view(self._dtype))
 
 
+After = Event | Iterable[Event]
+
+
 class Run:
     """Kernels and arguments go by their names. Steps are collected until their results are needed.
 
@@ -76,6 +79,7 @@ class Run:
         self._waiting: list[tuple[Step[Call | Transfer], Event, str]] = []
         self._kernel_times = dict.fromkeys(self._parts, 0.0)
         self._total = 0.0
+        self._has_launched = False
         self._started = time.perf_counter()
         self._idle_since: float | None = None
 
@@ -86,7 +90,7 @@ class Run:
         size: Any = None,
         group_size: Any = None,
         queue: int = 0,
-        after: Iterable[Event] = (),
+        after: After = (),
     ) -> Event:
         """Queue a kernel, with the arguments as they are now. The sizes default to the kernel's own."""
         self._count_host_time()
@@ -98,6 +102,7 @@ class Run:
         launch = geometry.resolve(self._configuration, self._bench.backend.default_group_size, numbers)
         check_limits(launch, self._bench.info)
         call = self._bench.call(part.kernel, part.loaded, launch, self._arguments, self._buffers)
+        self._has_launched = True
         return self._queue(call, queue, after, kernel=kernel)
 
     def set(self, name: str, value: Any) -> None:
@@ -115,7 +120,7 @@ class Run:
         self._buffers[one], self._buffers[other] = self._buffers[other], self._buffers[one]
 
     def upload(
-        self, name: str, values: ArrayLike, *, offset: int = 0, queue: int = 0, after: Iterable[Event] = ()
+        self, name: str, values: ArrayLike, *, offset: int = 0, queue: int = 0, after: After = ()
     ) -> Event:
         """Queue a copy of `values` into an array, from the element `offset` on."""
         self._count_host_time()
@@ -129,7 +134,7 @@ class Run:
         offset: int = 0,
         count: int | None = None,
         queue: int = 0,
-        after: Iterable[Event] = (),
+        after: After = (),
     ) -> Event:
         """Queue a copy to the host. The event's `result()` gives it."""
         self._count_host_time()
@@ -144,13 +149,20 @@ class Run:
     def write(self, name: str, values: ArrayLike) -> None:
         """Wait for every queue, and overwrite an array. A single number fills it."""
         self._execute()
-        self.upload(name, np.broadcast_to(values, self._arguments[self._array(name)].shape))
+        shape = self._arguments[self._array(name)].shape
+        try:
+            filled = np.broadcast_to(values, shape)
+        except ValueError:
+            raise ProblemError(f"{name} has the shape {shape}, but was given {np.shape(values)}.") from None
+        self.upload(name, filled)
         self._execute()
 
     def resize(self, name: str, shape: int | Sequence[int]) -> None:
         """Give an array another size, untimed. It keeps its leading elements, and new ones are zero."""
         self._execute()
         position = self._array(name)
+        if np.min(shape) < 0:
+            raise ProblemError(f"{name} cannot have the shape {shape}.")
         old = self._bench.device.read(self._buffers[position]).reshape(-1)
         new = np.zeros(shape, old.dtype)
         new.reshape(-1)[: old.size] = old[: new.size]
@@ -162,6 +174,8 @@ class Run:
         self._idle_since = time.perf_counter()
 
     def _end(self) -> Ended:
+        if not self._has_launched:
+            raise VariantError(Status.RUNTIME, "The launcher launched no kernel.")
         self._execute()
         return Ended(self._arguments, self._buffers, self._total, self._kernel_times)
 
@@ -169,16 +183,19 @@ class Run:
         self,
         action: Call | Transfer,
         queue: int,
-        after: Iterable[Event],
+        after: After,
         *,
         kernel: str = "",
         dtype: Any = None,
     ) -> Event:
         if queue not in range(MOST_QUEUES):
             raise ProblemError(f"There is no queue {queue!r}. They are numbered from 0 to {MOST_QUEUES - 1}.")
+        events = list(after) if isinstance(after, Iterable) else [after]
+        if not all(isinstance(event, Event) for event in events):
+            raise ProblemError(f"after is {after!r}. Give what launch, upload or download returned.")
         if len(self._waiting) >= _MOST_WAITING:
             self._execute()
-        pending = tuple(e._position for e in after if e._run is self and e._position is not None)
+        pending = tuple(e._position for e in events if e._run is self and e._position is not None)
         event = Event(self, len(self._waiting), dtype)
         self._waiting.append((Step(action, queue, pending), event, kernel))
         return event

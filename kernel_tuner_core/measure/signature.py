@@ -1,5 +1,6 @@
 """Matching the user's arguments to a kernel's formal ones, before a mismatch can pass for a result."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -31,8 +32,12 @@ def fitted(kernel: str, arguments: Sequence[Any], slots: Sequence[Slot] | None) 
     return [_fitted(position, arguments[position], slot) for position, slot in enumerate(slots)]
 
 
+def label_of(position: int, slot: Slot) -> str:
+    return f"Argument {position}" + (f" ({slot.declared} {slot.name})" if slot.name else "")
+
+
 def _fitted(position: int, value: Any, slot: Slot) -> Any:
-    label = f"Argument {position}" + (f" ({slot.declared} {slot.name})" if slot.name else "")
+    label = label_of(position, slot)
     if isinstance(value, np.ndarray) and value.ndim == 0 and slot.pointer is False:
         value = value[()]
     if isinstance(value, np.ndarray | Resident | LocalMemory):
@@ -73,8 +78,13 @@ def converted(label: str, value: Any, declared: np.dtype[Any]) -> Any:
     kind = np.asarray(value).dtype.kind
     if kind not in ("biuf" if declared.kind == "f" else "biu"):
         raise ProblemError(f"{label} was given {value!r}. Use numpy.{declared}.")
-    result = np.asarray(value).astype(declared)[()]
-    same_bits = isinstance(value, np.generic) and value.itemsize == declared.itemsize
-    if declared.kind != "f" and not same_bits and int(result) != int(value):
+    with np.errstate(over="ignore"):
+        result = np.asarray(value).astype(declared)[()]
+    if declared.kind == "f":
+        lost = math.isinf(result) != math.isinf(value)
+    else:
+        same_bits = isinstance(value, np.generic) and value.itemsize == declared.itemsize
+        lost = not same_bits and int(result) != int(value)
+    if lost:
         raise ProblemError(f"{label} cannot hold {value}.")
     return result

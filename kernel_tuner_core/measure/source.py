@@ -47,9 +47,9 @@ class Source:
         main, *others = given if isinstance(given, list | tuple) and given else [given]
         if not all(_names_file(other) for other in others):
             raise ProblemError("In a list of sources, each item after the first must name a file.")
-        files = tuple((os.fspath(other), _read(Path(other))) for other in others)
+        files = tuple((os.fspath(other), _read(Path(other).expanduser())) for other in others)
         if _names_file(main):
-            return cls(_read(Path(main)), str(Path(main).resolve()), files)
+            return cls(_read(path := Path(main).expanduser()), str(path.resolve()), files)
         if isinstance(main, str):
             return cls(main.removeprefix("\ufeff"), "", files)
         if not callable(main):

@@ -20,6 +20,15 @@ from kernel_tuner_core.search.outcome import Status
 
 Answer = list[Any]
 
+_ALREADY_RIGHT = (
+    "a kernel that writes nothing passes it, since the arguments match the answer from the start. Fill the "
+    "outputs with other values, or tighten the tolerance."
+)
+_NOTHING_CHECKED = (
+    "the answer holds no array. Give one for each output. A function must return them, or write into its "
+    "arguments."
+)
+
 
 def changed_buffers(bench: Bench, staged: Staged) -> list[Buffer]:
     """Raises if the launch wrote to a guard band."""
@@ -37,6 +46,14 @@ def changed_buffers(bench: Bench, staged: Staged) -> list[Buffer]:
     return [
         b for b, inspection in zip(staged.buffers.values(), inspections, strict=True) if inspection.changed
     ]
+
+
+def is_accepted(passed: Any) -> bool:
+    """What a user's `verify` gave. Anything but truth values is refused, since `(False, "why")` is true."""
+    if isinstance(passed, tuple) or np.asarray(passed).dtype.kind not in "biu":
+        found = "nothing" if passed is None else repr(passed)
+        raise ProblemError(f"verify returned {found}. It must return True or False.")
+    return bool(np.all(passed))
 
 
 class Verifier:
@@ -70,7 +87,7 @@ class Verifier:
             # An answer that does not fit yet may fit once a launcher has resized the array.
             with suppress(ProblemError):
                 if not self._mismatches(staged, answer, checked):
-                    self.warn_of_idle_check()
+                    self.warn_of_idle_check(_ALREADY_RIGHT if checked else _NOTHING_CHECKED)
 
     def _mismatches(self, staged: Staged, answer: Answer, checked: Mapping[int, Buffer]) -> list[str]:
         complaints = []
@@ -91,19 +108,13 @@ class Verifier:
             passed = self._check.comparator is None or self._check.comparator(answer, outputs)
         except AssertionError as error:
             raise VariantError(Status.CORRECTNESS, f"The output was rejected. {error}".strip()) from None
-        if passed is None:
-            raise ProblemError("verify returned nothing. It must return True or False.")
-        if not np.all(passed):
+        if not is_accepted(passed):
             raise VariantError(Status.CORRECTNESS, "verify rejected the output.")
 
-    def warn_of_idle_check(self) -> None:
+    def warn_of_idle_check(self, reason: str = _ALREADY_RIGHT) -> None:
         if not self._warned:
             self._warned = True
-            message = (
-                "This check cannot fail: a kernel that writes nothing passes it, since the arguments match "
-                "the answer from the start. Fill the outputs with other values, or tighten the tolerance."
-            )
-            warnings.warn(message, TuningWarning, stacklevel=2)
+            warnings.warn(f"This check cannot fail: {reason}", TuningWarning, stacklevel=2)
 
 
 def _label(bench: Bench, staged: Staged, position: int) -> str:

@@ -61,6 +61,16 @@ def test_a_leader_must_also_pass_on_the_present_data():
     assert "failed on a later call's" in online.results[0].failures[0].outcome.message
 
 
+@pytest.mark.parametrize("mode", ["tune", "online"])
+def test_data_that_shows_no_fault_crowns_no_winner(mode, path):
+    function = autotune(KERNEL, {"V": [9, 3]}, mode=mode, database=path, isolate=False)
+    with pytest.warns(TuningWarning, match="changes nothing") as said:
+        assert call(function, 2, np.zeros_like(X)) == {"V": 9}
+    assert (len(said), function.trials, list(Database(path).entries())) == (1, 0, [])
+    assert call(function, 5, -X) == {"V": 9}
+    assert function.results[0].failures[0].configuration == {"V": 3}
+
+
 def test_in_a_worker_a_crash_costs_the_application_nothing():
     assert call(autotune(KERNEL, {"V": [9, 0, 5]}, mode="online", database=False), 5) == {"V": 5}
 

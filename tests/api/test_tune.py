@@ -8,7 +8,7 @@ import pyopencl as cl
 import pyopencl.array as cl_array
 import pytest
 
-from kernel_tuner_core import Database, Kernel, Problem, ProblemError, tune
+from kernel_tuner_core import Database, Kernel, Problem, ProblemError, ReferenceKernel, tune
 
 HOST = """
 float add(int *y, const int *x, int n) { for (int i = 0; i < n; i++) y[i] += x[i]; return A; }
@@ -31,6 +31,39 @@ def test_kernels_run_in_order_and_the_record_has_each_time_and_the_total():
     assert result.best.record["kernel_times"] == {"add": 1, "negate": 10}
     assert result.best.record["time"] == 11
     assert [failure.configuration for failure in result.failures] == [{"A": 9}]
+
+
+def test_arguments_bind_by_name_in_any_order_and_a_half_match_is_refused():
+    kernel = Kernel("add", HOST)
+    np.testing.assert_array_equal(Problem(kernel, {"n": 8, "x": X, "y": 2 * X}).run({"A": 1})["y"], 3 * X)
+    np.testing.assert_array_equal(Problem(kernel, {"sum": 2 * X, "x": X, "n": 8}).run({"A": 1})["sum"], 3 * X)
+    with pytest.raises(ProblemError, match=r"add takes \(y, x, n\).*neither by name nor by position"):
+        Problem(kernel, {"x": X, "sum": X, "n": 8}).run({"A": 1})
+
+
+def test_a_reference_kernel_takes_its_own_arguments():
+    reference = ReferenceKernel("flip", "void flip(int n, int *y) { while (n--) y[n] *= -1; }")
+    problem = Problem(Kernel("negate", HOST), {"y": X, "n": 8}, answer=reference)
+    assert [t.configuration for t in tune(problem, {"A": [1, 9]}, quiet=True).failures] == [{"A": 9}]
+
+
+def test_a_launcher_that_launches_nothing_does_not_win():
+    result = composite(lambda run, configuration: configuration["A"] == 1 or run.launch("add"))
+    assert result.best.configuration == {"A": 2}
+    assert result.failures[0].outcome.message == "The launcher launched no kernel."
+
+
+@pytest.mark.parametrize(
+    ("launcher", "message"),
+    [
+        (lambda run, _: run.launch("add", after=[3]), r"after is \[3\]"),
+        (lambda run, _: run.write("y", X[:3]), r"y has the shape \(8,\), but was given \(3,\)"),
+        (lambda run, _: run.resize("y", -1), "y cannot have the shape -1"),
+    ],
+)
+def test_a_slip_in_a_launcher_is_named(launcher, message):
+    with pytest.raises(ProblemError, match=message):
+        composite(launcher, isolate=False)
 
 
 def test_a_launcher_loops_swaps_and_changes_scalars_from_a_fresh_start_each_time():

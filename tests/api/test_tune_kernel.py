@@ -29,7 +29,9 @@ def tune(space, source=SCALE, name="scale", arguments=None, **options):
 
 def test_the_arguments_are_kernel_tuners_in_its_order():
     positional = [
-        p.name for p in inspect.signature(tune_kernel).parameters.values() if p.kind != p.KEYWORD_ONLY
+        p.name
+        for p in inspect.signature(tune_kernel).parameters.values()
+        if p.kind == p.POSITIONAL_OR_KEYWORD
     ]
     assert len(positional) == 37
     assert " ".join(positional[:14]) == (
@@ -101,6 +103,13 @@ def test_a_source_file_as_editors_save_it(tmp_path, saved):
     np.testing.assert_array_equal(y, 2 * X)
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "kernel.c").write_text(SCALE)
+    tune({"COST": [1]}, "~/kernel.c", cache="~/cache.json", isolate=False)
+    assert (tmp_path / "cache.json").is_file()
+
+
 def test_a_utf16_source_is_named(tmp_path):
     (path := tmp_path / "kernel.c").write_text(SCALE, encoding="utf-16")
     with pytest.raises(ProblemError, match=r"kernel\.c is binary or UTF-16"):
@@ -122,6 +131,12 @@ def test_a_utf16_source_is_named(tmp_path):
         ({"answer": [X[:3], None, None]}, "8 elements, but its answer has 3"),
         ({"iterations": 0}, "iterations is 0"),
         ({"timeout": -1}, "timeout is -1"),
+        ({"verify": lambda answer, outputs: (False, "bad")}, "must return True or False"),
+        ({"verify": lambda answer, outputs: "bad"}, "must return True or False"),
+        ({"metrics": {"COST": "time"}}, "'COST', which is a parameter"),
+        ({"metrics": {"status": "time"}}, "cannot be called 'status'"),
+        ({"cache": True}, "cache is True"),
+        ({"defines": ["A"]}, "defines is"),
         ({"compare_first": float("inf")}, "compare_first holds inf"),
         ({"compiler_options": True}, "compiler_options is True"),
         ({"block_size_names": 3}, "block_size_names is 3"),

@@ -15,7 +15,7 @@ from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.measure.arguments import selected
 from kernel_tuner_core.measure.comparison import Tolerance, compare
 from kernel_tuner_core.measure.metrics import Metrics
-from kernel_tuner_core.measure.verification import _check_comparable, _complaint
+from kernel_tuner_core.measure.verification import _check_comparable, _complaint, is_accepted
 from kernel_tuner_core.search.outcome import Objective, Outcome, Status
 from kernel_tuner_core.storage.records import STATUSES
 
@@ -66,9 +66,8 @@ class Outcomes:
             answer = [selected(item, configuration) for item in answer]
         if self._verify is None:
             return "\n".join(self._mismatches(answer, outputs))
-        if (passed := self._verify(answer, outputs, self._tolerances["atol"])) is None:
-            raise ProblemError("verify returned nothing. It must return true or false.")
-        return "" if np.all(passed) else "verify rejected the output."
+        passed = self._verify(answer, outputs, self._tolerances["atol"])
+        return "" if is_accepted(passed) else "verify rejected the output."
 
     def _mismatches(self, answer: Any, outputs: list[Any]) -> list[str]:
         if not isinstance(answer, list) or len(answer) != len(outputs):

@@ -1,16 +1,18 @@
 """Which configuration does the work for one key: a remembered one, the default, or a search's leader."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kernel_tuner_core.api.autotuning.exploration import Exploration
+from kernel_tuner_core.api.autotuning.exploration import Exploration, TooPlainError
 from kernel_tuner_core.api.autotuning.launching import Launcher
 from kernel_tuner_core.api.autotuning.sampling import sparing_samples
 from kernel_tuner_core.api.plan import Plan
 from kernel_tuner_core.api.remembering import Memory
 from kernel_tuner_core.api.resolution import Resolved
 from kernel_tuner_core.cache_folder import cache_folder
+from kernel_tuner_core.errors import TuningWarning
 from kernel_tuner_core.measure.evaluator import Method
 from kernel_tuner_core.report.result import Result
 from kernel_tuner_core.space import SearchSpace
@@ -40,11 +42,15 @@ class Choice:
         self.trials = 0
         self.result: Result | None = None
         self._search: Exploration | None = None
+        self._calls = self._next_attempt = 0
 
     def explore(self, launcher: Launcher, resolved: Callable[[], Resolved]) -> None:
         """Do as much of the search as this call is to do. `resolved` gives the problem on its arguments."""
         policy = self._policy
-        if self.is_final or (self._search and policy.share and self._search.share > policy.share):
+        self._calls += 1
+        if self.is_final or self._calls < self._next_attempt:
+            return
+        if self._search and policy.share and self._search.share > policy.share:
             return
         # The application's queued work would distort the times.
         launcher.settle()
@@ -55,6 +61,9 @@ class Choice:
                 search.advance(lambda: resolved().detached(launcher.bench.device, isolate=isolate))
             while policy.mode == "tune" and not search.result:
                 search.advance(None)
+        except TooPlainError:
+            self._postpone()
+            return
         except BaseException:
             self.put_aside()
             raise
@@ -70,6 +79,16 @@ class Choice:
         search, self._search = self._search, None
         if search:
             search.close()
+
+    def _postpone(self) -> None:
+        """Ever more seldom, since each attempt copies the arrays and may start a worker."""
+        first, self._next_attempt = not self._next_attempt, 2 * self._calls
+        if first:
+            message = (
+                "The kernel changes nothing on this call's data, so no check could tell a wrong variant. "
+                "The default does the work, and tuning waits for a call with other data."
+            )
+            warnings.warn(message, TuningWarning, stacklevel=5)
 
     def _start(self, launcher: Launcher, resolved: Resolved) -> Exploration:
         policy, memory = self._policy, self._memory

@@ -27,6 +27,10 @@ Snapshot = Callable[[], Problem]
 """Gives the problem on a copy of the present call's data."""
 
 
+class TooPlainError(Exception):
+    """On this call's data the kernel changes nothing, so a wrong variant would pass for a right one."""
+
+
 class Exploration:
     """Every variant is timed on `problem`, which holds copies, so the application's arrays are never at risk.
 
@@ -56,6 +60,8 @@ class Exploration:
         with ExitStack() as stack:
             self._evaluator = stack.enter_context(Evaluator(problem, space.names, method))
             try:
+                if not self._evaluator.changes_data(default):
+                    raise TooPlainError
                 self._evaluator.verified(default)
             except VariantError as error:
                 raise TuningError(

@@ -10,6 +10,7 @@ import numpy as np
 from kernel_tuner_core.api.kernel_options import on_host
 from kernel_tuner_core.api.resolution import on_cpu
 from kernel_tuner_core.api.run_kernel import launch_failure
+from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.arguments import Tunable, selected, selectors
 from kernel_tuner_core.measure.backend import Backend
 from kernel_tuner_core.measure.bench import Bench
@@ -83,6 +84,8 @@ class Launcher:
                 bench.device.prepare(call)
                 bench.device.launch(call, 1, (), False)
                 for at, inspection in zip(buffers, bench.device.inspect(list(buffers.values())), strict=True):
+                    if inspection.changed and not given[at].flags.writeable:
+                        raise ProblemError(f"{kernel.name} writes to argument {at}, which is read-only.")
                     if inspection.changed:
                         given[at][...] = bench.device.read(buffers[at])
         except VariantError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernel_tuner_core.backends.c.function import Function, c_type
-from kernel_tuner_core.measure.signature import fitted
+from kernel_tuner_core.measure.signature import converted, label_of
 from kernel_tuner_core.measure.variant import Slot
 
 Converter = Callable[[Any], Any]
@@ -28,7 +28,7 @@ def direct_call(function: Function, example: Sequence[Any], *, fortran: bool) ->
             kind, convert = ctypes.c_void_p, _array(value, slot, fortran)
         else:
             kind = c_type(value, position)
-            convert = _scalar(function.name, slot, value.dtype, kind)
+            convert = _scalar(label_of(position, slot), value.dtype, kind)
             if position in function.signature.by_reference:
                 kind, convert = ctypes.c_void_p, _by_reference(convert)
         if convert is None:
@@ -54,19 +54,15 @@ def _array(example: NDArray[Any], slot: Slot, fortran: bool) -> Converter | None
     return _in_place if flags.c_contiguous else lambda array: _in_place(array.T)
 
 
-def _scalar(name: str, slot: Slot, dtype: np.dtype[Any], kind: Any) -> Converter:
+def _scalar(label: str, dtype: np.dtype[Any], kind: Any) -> Converter:
     if dtype.kind in "bf":
         convert: Converter = kind
         return convert
     if dtype.kind not in "iu":
         return lambda value: kind.from_buffer_copy(np.asarray(value, dtype).tobytes())
     # ctypes would cut a number down to size in silence.
-    least, most, slots = (
-        np.iinfo(dtype).min,
-        np.iinfo(dtype).max,
-        [Slot(slot.name, slot.declared, False, dtype)],
-    )
-    return lambda value: kind(value if least <= int(value) <= most else fitted(name, [value], slots)[0])
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return lambda value: kind(value if least <= int(value) <= most else converted(label, value, dtype))
 
 
 def _by_reference(convert: Converter) -> Converter:
