@@ -34,7 +34,7 @@ _TYPES = {
 
 def declared_slots(variant: Variant) -> tuple[Slot, ...] | None:
     """None unless the source has one definition of the kernel, with no directive among its arguments."""
-    name = re.escape(variant.name.partition("<")[0].rpartition("::")[2].strip())
+    name = re.escape(plain_name(variant.name))
     source = _COMMENT.sub(" ", variant.source)
     definitions = re.findall(rf"\b{name}\s*\(([^(){{}};]*)\)\s*\{{", source)
     if len(definitions) != 1 or re.search(r"[#<=]|\.\.\.", definitions[0]):
@@ -43,6 +43,16 @@ def declared_slots(variant: Variant) -> tuple[Slot, ...] | None:
         return ()
     slots = [_slot(text, dict(variant.defines), source) for text in definitions[0].split(",")]
     return None if None in slots else tuple(slot for slot in slots if slot)
+
+
+def code_of(variant: Variant) -> str:
+    """All of the variant's own text, without comments."""
+    return _COMMENT.sub(" ", "\n".join([variant.source, *(text for _, text in variant.files)]))
+
+
+def plain_name(kernel: str) -> str:
+    """`scale` for `blas::scale<float, 4>`."""
+    return kernel.partition("<")[0].rpartition("::")[2].strip()
 
 
 def scalar_type(spelling: str) -> np.dtype[Any] | None:

@@ -14,7 +14,7 @@ from kernel_tuner_core.backends.c.fortran_signature import fortran_procedures, f
 from kernel_tuner_core.backends.c.processor import instruction_sets, processor_name
 from kernel_tuner_core.backends.c.signature import Signature, missing_function
 from kernel_tuner_core.backends.c.toolchain import Toolchain, find_toolchain, run
-from kernel_tuner_core.backends.declarations import declared_slots
+from kernel_tuner_core.backends.declarations import declared_slots, plain_name
 from kernel_tuner_core.backends.source_folder import include_folders, shown_as_the_users, write_sources
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.device import VariantError
@@ -133,8 +133,7 @@ class _Build:
         message = answer.stderr.strip() or f"{toolchain.name} ended with status {answer.returncode}."
         message = shown_as_the_users(message, self.variant, self.folder, source.suffix)
         if re.search(rf"^{entry_point.FILE}.*error", message, re.MULTILINE):
-            name = self.variant.name.partition("<")[0].rpartition("::")[2].strip()
-            raise missing_function(name, c_functions(self.text), message)
+            raise missing_function(plain_name(self.variant.name), c_functions(self.text), message)
         raise VariantError(Status.COMPILE, message)
 
 

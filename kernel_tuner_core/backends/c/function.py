@@ -85,7 +85,7 @@ def c_type(scalar: Any, position: int) -> Any:
         raise ProblemError(
             f"Argument {position} has a type that cannot be read from the source. Pass a NumPy scalar."
         )
-    dtype = scalar.dtype
+    dtype: np.dtype[Any] = scalar.dtype
     if dtype.kind == "c":
         part = f"f{dtype.itemsize // 2}"
         dtype = np.dtype([("real", part), ("imaginary", part)], align=True)

@@ -8,7 +8,8 @@ from kernel_tuner_core.backends.cuda.assembly import BuildFailure
 from kernel_tuner_core.backends.cuda.nvcc import Nvcc
 from kernel_tuner_core.backends.cuda.nvrtc import Nvrtc
 from kernel_tuner_core.backends.cuda.options import options_for
-from kernel_tuner_core.backends.cuda.source import code_of, kernel_names, plain_name, unit_of
+from kernel_tuner_core.backends.cuda.source import kernel_names, unit_of
+from kernel_tuner_core.backends.declarations import code_of, plain_name
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, suggestion
 from kernel_tuner_core.measure.device import DeviceInfo, VariantError
 from kernel_tuner_core.measure.variant import Binary, Variant

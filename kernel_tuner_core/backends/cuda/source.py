@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernel_tuner_core.backends.declarations import code_of
 from kernel_tuner_core.measure.variant import Variant
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"__global__\b[^;{}]*?\b(?!__|void\b)(\w+)\s*\(")
 _INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)["<]([^">\n]+)[">]', re.MULTILINE)
 _TEXTURE_REFERENCE = re.compile(r"^([ \t]*)(?:static[ \t]+)?texture(?=[ \t]*<)", re.MULTILINE)
@@ -68,17 +68,7 @@ def _preamble(variant: Variant) -> str:
     return "".join(f"#include <{header}>\n" for header in headers)
 
 
-def code_of(variant: Variant) -> str:
-    """All of the variant's own text, without comments."""
-    return _COMMENT.sub(" ", "\n".join([variant.source, *(text for _, text in variant.files)]))
-
-
 def kernel_names(variant: Variant) -> list[str]:
     """The kernels that show in the text. Macros and headers may hold more."""
     bounds_removed = re.sub(r"__\w+__\s*\((?:[^()]|\([^()]*\))*\)", " ", code_of(variant))
     return _KERNEL.findall(bounds_removed)
-
-
-def plain_name(kernel: str) -> str:
-    """`scale` for `blas::scale<float, 4>`."""
-    return kernel.partition("<")[0].rpartition("::")[2].strip()

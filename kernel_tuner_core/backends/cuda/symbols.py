@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernel_tuner_core.backends.cuda.source import code_of, plain_name
+from kernel_tuner_core.backends.declarations import code_of, plain_name
 from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.measure.driver import Bytes
 from kernel_tuner_core.measure.guarded import as_bytes

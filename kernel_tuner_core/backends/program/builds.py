@@ -1,6 +1,5 @@
 """Building each set of flags once, several at a time, and keeping one folder for each distinct binary."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from kernel_tuner_core.backends.program.command import build_command
 from kernel_tuner_core.backends.program.identity import identify
 from kernel_tuner_core.backends.program.workspace import Workspace
 from kernel_tuner_core.errors import BackendUnavailableError
+from kernel_tuner_core.measure.builds import usable_cores
 from kernel_tuner_core.measure.device import VariantError
 from kernel_tuner_core.measure.timeouts import build_patience
 from kernel_tuner_core.search.outcome import Status
@@ -32,8 +32,7 @@ class Build:
 
 class Builds:
     def __init__(self, recipe: Recipe, workspace: Workspace, jobs: int | None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.jobs = jobs or min(_MOST_JOBS, cores or 1)
+        self.jobs = jobs or min(_MOST_JOBS, usable_cores())
         self.recipe, self._workspace = recipe, workspace
         self._patience = build_patience(recipe.timeout)
         self._known: dict[Words, Build] = {}

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from kernel_tuner_core.backends.declarations import code_of
 from kernel_tuner_core.backends.source_folder import include_folders, shown_as_the_users, write_sources
 from kernel_tuner_core.errors import BackendUnavailableError, ProblemError, suggestion
 from kernel_tuner_core.measure.device import DeviceInfo, VariantError
@@ -15,7 +16,6 @@ from kernel_tuner_core.search.outcome import Status
 
 # Raise it when the options or the text that every build gets change.
 _FORMAT = 1
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _VERSION = re.compile(r"^[ \t]*#[ \t]*version\b.*\n", re.MULTILINE)
 
 
@@ -46,8 +46,7 @@ class GlslCompiler:
         return f"{_FORMAT} {self._environment} {answer.stdout}"
 
     def build(self, variant: Variant) -> Binary:
-        text = _COMMENT.sub(" ", "\n".join([variant.source, *(text for _, text in variant.files)]))
-        functions = re.findall(r"\bvoid\s+(\w+)\s*\(", text)
+        functions = re.findall(r"\bvoid\s+(\w+)\s*\(", code_of(variant))
         options = [f"-D{name}={value}".replace("\\\n", " ") for name, value in variant.defines]
         if "main" not in functions and variant.name in functions:
             # GLSL knows one entry point. This lets a shader keep the name it has in other languages.
