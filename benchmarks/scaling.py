@@ -3,9 +3,9 @@
 Each sweep is a process of its own, and tunes a verified `y += x` with a cache. Its variants share one build,
 and each is launched four times. Time is that of the `tune_kernel` call, with the build already made.
 
-Memory is the sum of the peaks of the caller and its workers (Linux's VmHWM). The factor is its growth from the
-small arrays to the large, and the constant is the rest. It counts the device's buffers, as the device is the
-processor. The caller's own arguments and answer are 1.5 times the arguments before any tuning.
+Memory is the sum of the peaks of the caller and its workers (Linux's VmHWM). The factor is its growth from
+the small arrays to the large, and the constant is the rest. It counts the device's buffers, as the device is
+the processor. The caller's own arguments and answer are 1.5 times the arguments before any tuning.
 """
 
 import argparse

@@ -3,7 +3,8 @@
 A sweep takes the configurations in the file's order, and then in several shuffled orders. Each gets its
 samples in the order recorded, for as long as the rule asks. Saved is the share of the recorded samples' time
 that was never asked for. The true winner has the lowest median of all 32. It is kept if it reaches the
-finals, where the leaders are timed again; the replay charges those 32 more samples each.
+finals, and so is declared the winner or named as tying with it. The finals reuse the recorded samples, and
+are charged 32 for each finalist.
 
 The files hold no warm-up launch, so the first sample stands in for it too.
 

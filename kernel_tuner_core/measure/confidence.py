@@ -15,9 +15,9 @@ def median_interval(samples: Sequence[float]) -> tuple[float, float]:
     return ordered[spare], ordered[-1 - spare]
 
 
-def beats(costs: Sequence[float], rival: Sequence[float]) -> bool:
-    """Whether `costs` is lower by more than 1%, and by a sign test over the rounds that the two share."""
-    if median(rival) - median(costs) <= _NEGLIGIBLE * abs(median(costs)):
+def beats(costs: Sequence[float], rival: Sequence[float], by: float = _NEGLIGIBLE) -> bool:
+    """Whether `costs` is lower by more than the share `by`, and by a sign test over their shared rounds."""
+    if median(rival) - median(costs) <= by * abs(median(costs)):
         return False
     decided = [(own, other) for own, other in zip(costs, rival, strict=False) if own != other]
     return sum(own > other for own, other in decided) <= _exceptions_allowed(len(decided))

@@ -137,11 +137,11 @@ def _verdict(finalists: Sequence[_Finalist], samples: Sequence[Sequence[float]],
     costs = [
         [finalist.cost(time) for time in times] for finalist, times in zip(finalists, samples, strict=True)
     ]
-    # The sweep's leader keeps its place unless it is beaten or far behind, so noise does not reorder equals.
+    # The sweep's leader keeps its place unless it is steadily or far behind, so noise reorders no equals.
     challengers = [
         at
         for at, own in enumerate(costs)
-        if beats(own, costs[0]) or median(costs[0]) - median(own) > (MARGIN - 1) * abs(median(own))
+        if beats(own, costs[0], by=0) or median(costs[0]) - median(own) > (MARGIN - 1) * abs(median(own))
     ]
     winner = min(challengers, key=lambda at: median(costs[at]), default=0)
     ties = [f.trial for at, f in enumerate(finalists) if at != winner and not beats(costs[winner], costs[at])]

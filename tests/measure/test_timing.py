@@ -60,3 +60,8 @@ def test_the_interval_covers_the_true_median(count):
 def test_noise_alone_seldom_beats_an_equal():
     draws = np.random.default_rng(0).lognormal(sigma=0.2, size=(1000, 2, 20))
     assert np.mean([beats(*pair) for pair in draws.tolist()]) <= 0.05
+
+
+def test_a_finalist_that_is_steadily_a_little_faster_wins_and_the_leader_ties():
+    result = tuned("V == 1 ? 1.0 : call < 8 ? 0.99 : 1.005", [1, 2], iterations=7)
+    assert [tried.configuration["V"] for tried in (result.best, *result.ties)] == [1, 2]
