@@ -126,7 +126,7 @@ def check_from(
     compare_first: Any,
 ) -> Check:
     columns = [
-        _per_argument(v, name, count)
+        per_argument(v, name, count)
         for name, v in (("atol", atol), ("rtol", rtol), ("compare_first", compare_first))
     ]
     tolerances = tuple(
@@ -135,7 +135,7 @@ def check_from(
     answer = (
         _reference_run(answer, kernel, backend) if isinstance(answer, ReferenceKernel) else _answer(answer)
     )
-    return Check(answer, tolerances, verify and _comparator(verify, atol))
+    return Check(answer, tolerances, verify and comparator_from(verify, atol))
 
 
 def _is_name(value: object) -> bool:
@@ -168,7 +168,7 @@ def _answer(answer: Any) -> Any:
     return [on_host(item) for item in answer] if isinstance(answer, list | tuple) else on_host(answer)
 
 
-def _per_argument(value: Any, name: str, count: int) -> list[Any]:
+def per_argument(value: Any, name: str, count: int) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) else [value] * count
     if len(values) != count:
         raise ProblemError(f"{name} has {len(values)} items, but there are {count} arguments.")
@@ -179,7 +179,7 @@ def _per_argument(value: Any, name: str, count: int) -> list[Any]:
     return [None if item is None else float(item) for item in values]
 
 
-def _comparator(verify: Callable[..., Any], atol: Any) -> Callable[[Any, list[Any]], Any]:
+def comparator_from(verify: Callable[..., Any], atol: Any) -> Callable[[Any, list[Any]], Any]:
     if not callable(verify):
         raise ProblemError(f"verify is {verify!r}. Give a function of the answer and the outputs.")
     accepted = inspect.signature(verify).parameters

@@ -93,10 +93,10 @@ class Verifier:
         complaints = []
         for position, buffer in checked.items():
             label, tolerance = _label(self._bench, staged, position), self._check.tolerances[position]
-            _check_comparable(label, staged.arguments[position], answer[position], tolerance.count)
+            check_comparable(label, staged.arguments[position], answer[position], tolerance.count)
             reference = self._bench.reference(answer[position])
             if mismatch := self._bench.device.compare(buffer, reference, tolerance):
-                complaints.append(_complaint(label, mismatch, self._bench.backend.first_index))
+                complaints.append(describe_mismatch(label, mismatch, self._bench.backend.first_index))
         return complaints
 
     def _ask_user(self, staged: Staged, answer: Answer | None, checked: Mapping[int, Buffer]) -> None:
@@ -122,7 +122,7 @@ def _label(bench: Bench, staged: Staged, position: int) -> str:
     return f"Argument {position + bench.backend.first_index}" + (f" ({name})" if name else "")
 
 
-def _check_comparable(label: str, argument: Any, expected: Any, count: int | None) -> None:
+def check_comparable(label: str, argument: Any, expected: Any, count: int | None) -> None:
     if not isinstance(expected, np.ndarray | np.generic | HostValue) or expected.shape is None:
         raise ProblemError(f"{label} is an array, but its answer is a {type(expected).__name__}.")
     sizes = math.prod(argument.shape), math.prod(expected.shape)
@@ -137,7 +137,7 @@ def _check_comparable(label: str, argument: Any, expected: Any, count: int | Non
         raise ProblemError(f"{label} has the type {argument.dtype}, but its answer has {expected.dtype}.")
 
 
-def _complaint(label: str, mismatch: Mismatch, first_index: int) -> str:
+def describe_mismatch(label: str, mismatch: Mismatch, first_index: int) -> str:
     place = f"[{', '.join(str(i + first_index) for i in mismatch.index)}]"
     return (
         f"{label} is wrong at index {place}{'.' if mismatch.field else ''}{mismatch.field}: "

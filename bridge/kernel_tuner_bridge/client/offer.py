@@ -11,7 +11,7 @@ import numpy as np
 from kernel_tuner_bridge.fields import Content, checked, items, required
 from kernel_tuner_bridge.messages import ProtocolError
 from kernel_tuner_bridge.values import Choice, HostFunction, Reference, plain
-from kernel_tuner_core.api.kernel_options import ReferenceKernel, _comparator, on_host
+from kernel_tuner_core.api.kernel_options import ReferenceKernel, comparator_from, on_host
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.measure.arguments import Tunable
 from kernel_tuner_core.report.result import Result
@@ -86,7 +86,7 @@ class Offer:
             case "stop":
                 return self._stop(stop.as_stop(value))
             case "verify":
-                return self._function(partial(_judged, _comparator(value, others.get("atol"))))
+                return self._function(partial(_judged, comparator_from(value, others.get("atol"))))
             case "warm_start":
                 runs = value if isinstance(value, list | tuple) and not _is_records(value) else [value]
                 return [plain(run.table) if isinstance(run, Result) else self.lowered(run) for run in runs]

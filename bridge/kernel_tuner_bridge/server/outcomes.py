@@ -9,13 +9,13 @@ import numpy as np
 
 from kernel_tuner_bridge.fields import Content, items, optional
 from kernel_tuner_bridge.values import plain
-from kernel_tuner_core.api.kernel_options import _per_argument
+from kernel_tuner_core.api.kernel_options import per_argument
 from kernel_tuner_core.api.measuring_options import check_parameter_names
 from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.measure.arguments import selected
 from kernel_tuner_core.measure.comparison import Tolerance, compare
 from kernel_tuner_core.measure.metrics import Metrics
-from kernel_tuner_core.measure.verification import _check_comparable, _complaint, is_accepted
+from kernel_tuner_core.measure.verification import check_comparable, describe_mismatch, is_accepted
 from kernel_tuner_core.search.outcome import Objective, Outcome, Status
 from kernel_tuner_core.storage.records import STATUSES
 
@@ -81,13 +81,13 @@ class Outcomes:
             label, actual = f"Output {at}", outputs[at]
             if not (isinstance(actual, np.ndarray) and isinstance(expected, np.ndarray)):
                 raise ProblemError(f"{label} and its answer must both be arrays.")
-            _check_comparable(label, actual, expected, tolerance.count)
+            check_comparable(label, actual, expected, tolerance.count)
             if mismatch := compare(actual, expected, tolerance):
-                complaints.append(_complaint(label, mismatch, 0))
+                complaints.append(describe_mismatch(label, mismatch, 0))
         return complaints
 
     def _tolerances_for(self, answer: list[Any]) -> list[Tolerance]:
-        columns = [_per_argument(value, name, len(answer)) for name, value in self._tolerances.items()]
+        columns = [per_argument(value, name, len(answer)) for name, value in self._tolerances.items()]
         return [Tolerance(a, r, None if n is None else int(n)) for a, r, n in zip(*columns, strict=True)]
 
 
