@@ -114,18 +114,19 @@ static void job() {
     settings.context = &shown;
     settings.output = [](void *context, const char *, const char *text) { *static_cast<std::string *>(context) += text; };
     Client client(settings);
-    const char *add = "__kernel void add(__global float *a, float b) { a[get_global_id(0)] += b; }";
-    Job job{"add", add, 65536, {array(ramp(65536, 0)), scalar(2.0f)}, {{"block_size_x", {64}}}, {}};
+    const char *add = "void add(float *a, float b) { for (int i = 0; i < 65536; i++) a[i] += b; }";
+    Job job{"add", add, 65536, {array(ramp(65536, 0)), scalar(2.0f)}, {}, {{"lang", "C"}}};
     const List arguments = client.run(job);
     CHECK(arguments[0].elements<float>() == ramp(65536, 2));
     CHECK_FAILS("an array of int32", arguments[0].elements<int>());
 
-    job.parameters = {{"block_size_x", {64}}, {"unused", {}}};
-    for (int value = 0; value < 10'000; value++) job.parameters[1].second.push_back(value);
-    job.options = {{"stop", Map{{"when", function([&](Value) {
-                                     std::thread([&] { client.cancel(); }).join();
-                                     return false;
-                                 })}}}};
+    job.parameters = {{"unused", {}}};
+    for (int value = 0; value < 10'000; value++) job.parameters[0].second.push_back(value);
+    const Value cancels = function([&](Value) {
+        std::thread([&] { client.cancel(); }).join();
+        return false;
+    });
+    job.options.emplace_back("stop", Map{{"when", cancels}});
     CHECK_FAILS("interrupt: ", client.tune(job));
     CHECK(shown.find("add") != shown.npos);
     CHECK(Search(client, {{"x", {1}}}).ask());
