@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 
 from kernel_tuner_bridge import Client
-from kernel_tuner_bridge.child import child_server
+from kernel_tuner_bridge.child import Child, child_server
 from kernel_tuner_core import stop
 
 
@@ -34,8 +34,14 @@ def work(file: Path, trials: int, folder: str) -> None:
             log.write(b"%d %d %d\n" % (x, y, os.getpid()))
 
 
-def crowd(file: Path, clients: int, trials: int, kills: int) -> tuple[int, int]:
-    """The outcomes that were lost, and those that were doubled."""
+def megabytes(server: Child) -> float:
+    time.sleep(2.5)  # Sessions end, and their memory is collected, after their hosts have gone.
+    return psutil.Process(server.pid).memory_info().rss / 1e6
+
+
+def crowd(server: Child, clients: int, trials: int, kills: int) -> tuple[int, int, float]:
+    """The outcomes that were lost, those that were doubled, and the server's memory while it had all."""
+    file = server.file
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["kernel_tuner_bridge.client"])
     with tempfile.TemporaryDirectory() as folder, Client(file) as client:
@@ -60,13 +66,14 @@ def crowd(file: Path, clients: int, trials: int, kills: int) -> tuple[int, int]:
         for worker in workers:
             worker.join()
             assert worker.exitcode == 0
+        full = megabytes(server)
         results, _ = search.close()
         lines = [line for log in Path(folder).iterdir() for line in log.read_text().splitlines()]
     told = [tuple(map(int, line.split())) for line in lines]
     kept = {(r["x"], r["y"], r["client"]) for r in results if r.get("time") == 1 + r["x"] + r["y"] / 1000}
     lost = len(set(told) - kept) + trials - len({(x, y) for x, y, _ in kept})
     doubled = len(results) - len({(r["x"], r["y"]) for r in results}) + len(told) - len({t[:2] for t in told})
-    return lost, doubled
+    return lost, doubled, full
 
 
 def main() -> None:
@@ -78,20 +85,15 @@ def main() -> None:
     options = parser.parse_args()
     faults = 0
     with child_server("--tcp") as server:
-
-        def megabytes() -> float:
-            time.sleep(2.5)
-            return psutil.Process(server.pid).memory_info().rss / 1e6
-
-        crowd(server.file, 2, 100, 0)
-        print(f"The server's level: {megabytes():.0f} MB")
+        crowd(server, 2, 100, 0)
+        print(f"The server's level: {megabytes(server):.0f} MB")
         for _ in range(options.rounds):
             started = time.perf_counter()
-            lost, doubled = crowd(server.file, options.clients, options.trials, options.kills)
+            lost, doubled, full = crowd(server, options.clients, options.trials, options.kills)
             print(
                 f"{options.trials} trials, {options.clients} clients, {options.kills} killed, in "
                 f"{time.perf_counter() - started:.0f} s: {lost} lost, {doubled} doubled, "
-                f"then {megabytes():.0f} MB"
+                f"{full:.0f} MB with all outcomes, then {megabytes(server):.0f} MB"
             )
             faults += lost + doubled
     sys.exit(bool(faults))

@@ -87,8 +87,11 @@ class Connection:
             Path(draft).replace(path)
 
     def remove_arrays(self, session: str) -> None:
-        for file in self.folder.glob(f"{session}*.array"):
-            file.unlink(missing_ok=True)
+        # Not by glob, which would keep a compiled pattern for each session.
+        with suppress(FileNotFoundError), os.scandir(self.folder) as files:
+            for file in files:
+                if file.name.startswith(session):
+                    Path(file).unlink(missing_ok=True)
 
     def close(self) -> None:
         with suppress(OSError):

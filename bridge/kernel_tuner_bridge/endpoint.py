@@ -61,8 +61,8 @@ class Endpoint:
             self._context.destroy()
             self.connection.close()
             raise
-        self._hellos: set[Frame] = set()
-        """The signature of each that was ever admitted. The key ends with this process, and so may they."""
+        self._hellos = bytearray()
+        """The signature of each that was ever admitted. As objects, each would pin a megabyte of the heap."""
         self._outbox: deque[tuple[Peer, Message]] = deque()
         self._greeted = threading.Event()
         self._closing = False
@@ -152,7 +152,7 @@ class Endpoint:
         if message.type == "hello":
             if frames[0] in self._hellos:
                 raise ProtocolError("This hello has been seen before. Give each a new nonce.")
-            self._hellos.add(frames[0])
+            self._hellos += frames[0]
             self._greet(identity, message)
         elif (peer := self.peers.get(message.session)) is None:
             text = "The session has ended, or never began. Send hello to start one."

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 import threading
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -219,6 +221,29 @@ def test_ctrl_c_ends_the_request_and_not_the_session(client, connect):
     signal.signal(signal.SIGINT, previous)
     holder.request("bye")
     assert len(search.ask()) == 1
+
+
+def test_ctrl_c_on_any_line_of_the_transport_leaves_a_working_session(client):
+    def interrupt(frame, event, _):
+        if not frame.f_code.co_filename.endswith(("link.py", "messages.py")):
+            return None
+        if event == "line" and next(lines) == at:
+            raise KeyboardInterrupt
+        return interrupt
+
+    with client.search({"x": range(1000)}, metrics={"m": lambda record: 1}) as search:
+        for at in count():
+            lines, (trial,), tracer = count(), search.ask(), sys.gettrace()
+            try:
+                sys.settrace(interrupt)
+                search.tell(trial, 1.0)
+                break
+            except KeyboardInterrupt:
+                pass
+            finally:
+                sys.settrace(tracer)
+            assert search.tell(trial, 1.0) == "correct"
+    assert len(search.close()[0]) == at + 1 > 100
 
 
 def test_a_client_starts_and_ends_its_own_server(monkeypatch, home):

@@ -77,9 +77,9 @@ SCRIPTS = {
     "run": [("run", JOB | {"parameters": [["x", [1]]], "options": {"quiet": True}})],
 }
 FOUND = [
-    ({"options": {"compare_first": float("inf")}}, "compare_first must be a whole number"),
-    ({"options": {"block_size_names": True}}, "block_size_names must be a list"),
-    ({"options": {"compiler_options": ARRAY}}, "compiler_options must be a list"),
+    ({"options": {"compare_first": float("inf")}}, "problem: compare_first"),
+    ({"options": {"block_size_names": True}}, "problem: block_size_names"),
+    ({"options": {"compiler_options": True}}, "problem: compiler_options"),
     ({"source": "kernel.cl\0"}, "NUL byte"),
 ]
 REPLIES = {

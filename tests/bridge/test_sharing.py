@@ -7,7 +7,6 @@ from itertools import pairwise
 import numpy as np
 
 from kernel_tuner_bridge import Client
-from kernel_tuner_core import read_results
 
 # Each launch notes when it began and ended, on the clock of time.monotonic.
 STAMPING = """
@@ -157,9 +156,15 @@ def test_a_vanished_host_frees_its_turn_its_cache_and_its_arrays(server, connect
 
     assert host.ask(host.open(exclusive=True)) == 0
     eventually(lambda: not unsent.exists())
-    eventually(lambda: (tmp_path / "cache.json").read_text().rstrip().endswith("}"))
-    assert read_results(tmp_path / "cache.json")
-    search = host.open(options=cached)
+    opened = {}
+
+    def cache_is_free():
+        host.send("open", {"parameters": [["x", [1, 2, 3]]], "options": cached})
+        opened.update(host.receive()[1])
+        return "search" in opened
+
+    eventually(cache_is_free)
+    search = opened["search"]
     assert [trial["configuration"] for trial in host.request("ask", search=search, count=3)["trials"]] == [
         {"x": 3}
     ]

@@ -49,6 +49,7 @@ class Link:
         self._session = ""
         self._sent = self._received = self._served = 0
         self._last: Message | None = None
+        self._torn = self._polling = False
         self._give_up_at: float | None = time.monotonic() + HELLO_SECONDS
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.DEALER)
@@ -81,8 +82,9 @@ class Link:
             if self.closed:
                 raise TuningError("The session with the server has ended. Open a new Client.")
             thrown: list[BaseException] = []
-            number = self._send(kind, content)
+            number = self._sent + 1
             try:
+                self._send(kind, content)
                 reply = self._await(number, serve, thrown)
             except KeyboardInterrupt:
                 self._cancel(number, serve)
@@ -123,21 +125,34 @@ class Link:
 
     def _cancel(self, number: int, serve: Serve | None) -> None:
         try:
-            if self._session:
+            if self._session and self._sent >= number and self._last is not None:
+                if not self._polling:
+                    # Ctrl-C may have torn a message, or the work on one.
+                    self._served = self._last.reply_to or 0
+                    self._repeat(self._last)
                 self._send("cancel", {})
                 self._await(number, serve, [])
         except (KeyboardInterrupt, TuningError):
             self._drop()
 
-    def _send(self, kind: str, content: Content, reply_to: int | None = None) -> int:
+    def _send(self, kind: str, content: Content, reply_to: int | None = None) -> None:
         carrier = FramesAndFiles(self.folder, (), self._session)
         packed = values.pack(content, carrier)
+        message = Message(kind, self._sent + 1, self._session, packed, carrier.frames, reply_to)
+        self._sent, self._last = message.id, self._last if kind == "cancel" else message
+        self._transmit(message)
+
+    def _repeat(self, message: Message) -> None:
         self._sent += 1
-        message = Message(kind, self._sent, self._session, packed, carrier.frames, reply_to)
-        if kind != "cancel":
-            self._last = message
-        send_frames(self._socket, message.to_frames(self._key))
-        return message.id
+        self._transmit(message._replace(id=self._sent, repeats=message.id))
+
+    def _transmit(self, message: Message) -> None:
+        frames = message.to_frames(self._key)
+        if self._torn:
+            self._socket.send(b"")  # Ends it. The core then drops it.
+        self._torn, self._polling = True, False
+        send_frames(self._socket, frames)
+        self._torn = False
 
     def _content(self, message: Message) -> dict[str, Any]:
         return values.unpack(message.content, FramesAndFiles(self.folder, message.buffers))
@@ -168,7 +183,9 @@ class Link:
 
     def _receive(self) -> Message:
         while True:
+            self._polling = True
             ready = [socket for socket, _ in zmq.zmq_poll(self._watched, 250)]
+            self._polling = False
             # Messages first: the server's last words come before the news of its end.
             if self._socket in ready:
                 if (message := self._admitted()) is not None:
@@ -213,9 +230,7 @@ class Link:
         elif self._session and self._resume_within and self._give_up_at is not None:
             self._give_up_at = None
             if self._last is not None:
-                self._sent += 1
-                again = self._last._replace(id=self._sent, repeats=self._last.id)
-                send_frames(self._socket, again.to_frames(self._key))
+                self._repeat(self._last)
 
 
 def _show(kind: str, content: Content) -> None:

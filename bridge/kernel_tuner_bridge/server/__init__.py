@@ -17,6 +17,7 @@ from kernel_tuner_bridge.listening import Listening
 from kernel_tuner_bridge.messages import Message, ProtocolError
 from kernel_tuner_bridge.peer import Peer
 from kernel_tuner_bridge.server import database, kernels, output
+from kernel_tuner_bridge.server.garbage import Garbage
 from kernel_tuner_bridge.server.host import Host
 from kernel_tuner_bridge.server.jobs import Jobs
 from kernel_tuner_bridge.server.searches import Searches, WouldWaitError
@@ -32,8 +33,8 @@ _CLOSING_SECONDS = 1.0
 
 class Server:
     def __init__(self, listening: Listening) -> None:
-        turns = Turns()
-        self.jobs, self._searches = Jobs(turns), Searches(turns)
+        turns, self._garbage = Turns(), Garbage()
+        self.jobs, self._searches = Jobs(turns), Searches(turns, self._garbage)
         self._home = Path.cwd()
         self._handlers: dict[str, Handler] = {
             "open": self._searches.open,
@@ -92,10 +93,12 @@ class Server:
                 if message.reply_to is None:
                     self.serve(peer, message)
                 del message  # Its arrays need not wait for the next one.
+                self._garbage.collect()
         finally:
             self._searches.leave_all(peer)
             self.endpoint.connection.remove_arrays(peer.session)
             del self._threads[peer]
+            self._garbage.collect()
 
     def _answer(self, peer: Peer, request: Message) -> Content:
         if request.type not in self._handlers:

@@ -90,11 +90,6 @@ class Host:
             case "objective_higher_is_better":
                 flags = [checked(item, name, bool) for item in _listed(value)]
                 return flags if isinstance(value, list) else flags[0]
-            case "compiler_options" | "block_size_names" if not isinstance(value, str):
-                checked(value, name, list)
-            case "compare_first":
-                for item in _listed(value):
-                    optional({name: item}, name, int, None)
             case "groups":
                 return [items({name: group}, name, str) for group in checked(value, name, list)]
             case "verify":

@@ -1,6 +1,5 @@
 """The requests of the ask/tell role."""
 
-import gc
 import logging
 import threading
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from itertools import count
 from kernel_tuner_bridge.fields import Content, optional, required
 from kernel_tuner_bridge.messages import Message, ProtocolError
 from kernel_tuner_bridge.peer import TICK_SECONDS, Peer
+from kernel_tuner_bridge.server.garbage import Garbage
 from kernel_tuner_bridge.server.host import Host, parameters_from
 from kernel_tuner_bridge.server.search import Search
 from kernel_tuner_bridge.server.turns import Turns
@@ -19,7 +19,6 @@ MAX_SEARCHES = 1024
 MAX_COUNT = 10_000
 
 _QUICK_COUNT = 64
-_COLLECT_FROM_TRIALS = 1000
 
 
 class WouldWaitError(Exception):
@@ -37,8 +36,8 @@ class _Seat:
 
 
 class Searches:
-    def __init__(self, turns: Turns) -> None:
-        self._turns = turns
+    def __init__(self, turns: Turns, garbage: Garbage) -> None:
+        self._turns, self._garbage = turns, garbage
         self._seats: dict[Peer, dict[int, _Seat]] = {}
         self._shared: dict[str, Search] = {}
         self._joining = threading.RLock()
@@ -153,11 +152,8 @@ class Searches:
                 if not search.members:
                     if search.share is not None:
                         del self._shared[search.share]
+                    self._garbage.add(len(search.session.history))
                     search.close()
-        if not search.members and len(search.session.history) >= _COLLECT_FROM_TRIALS:
-            # A session and its strategy refer to each other, and an idle server never collects by itself.
-            del seat, search
-            gc.collect()
 
     def _seat(self, peer: Peer, content: Content) -> _Seat:
         number = required(content, "search", int)
