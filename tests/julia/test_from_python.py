@@ -70,9 +70,7 @@ def test_a_bad_variant_costs_only_itself(route):
     }
     y, x = np.ones((100, 200)), np.full((100, 200), 2.0)
     space = {"fault": list(expected)}
-    results, env = tune_kernel(
-        "add!", source, 1, [y, x], space, answer=[y + x, None], timeout=8, julia_threads=2, **CPU
-    )
+    results, env = tune_kernel("add!", source, 1, [y, x], space, answer=[y + x, None], julia_threads=2, **CPU)
     assert {result["fault"]: result["status"] for result in results} == expected
     assert "SIGSEGV" in results[0]["message"]
     assert "no such luck\nat kernel source:3" in results[1]["message"]

@@ -1,4 +1,4 @@
-"""`Pkg.add` from a git repository, then `install_core`, as a user who has only Julia would. Nothing is downloaded."""
+"""`Pkg.add` from a git repository, then `install_core`, as a user of Julia would. Nothing is downloaded."""
 
 import os
 import shutil
@@ -44,7 +44,7 @@ def test_from_a_git_url(julia, tmp_path):
         JULIA_PKG_PRECOMPILE_AUTO="0",
         KTUNE_PYTHON="",
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        # The core's dependencies and build tool come from this environment. pip reads its negative flag backwards.
+        # Dependencies and the build tool come from this environment. pip reads its negative flag backwards.
         PYTHONPATH=sysconfig.get_path("purelib"),
         PIP_NO_INDEX="1",
         PIP_NO_DEPS="1",

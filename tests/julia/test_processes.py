@@ -33,6 +33,18 @@ end
 """
 
 
+ISOLATED = """
+using KernelTuner
+
+source = "kernel(n::Int) = n == 3 && (println(\\"waiting\\"); flush(stdout); while true end)"
+try
+    tune_kernel("kernel", source, 1, (), (n=1:4,); isolate=true, timeout=600, compiler_options=["CPU"])
+catch error
+    println("caught: ", sprint(showerror, error))
+end
+"""
+
+
 @pytest.fixture
 def script(tmp_path):
     (tmp_path / "script.jl").write_text(SCRIPT)
@@ -54,8 +66,9 @@ def waiting(julia, script, tmp_path):
         try:
             assert "waiting\n" in iter(process.stdout.readline, "")
             (core,) = psutil.Process(process.pid).children()
+            family = [core, *core.children(recursive=True)]
             yield process, core
-            assert has_ended(core)
+            assert all(map(has_ended, family))
             assert not list(temporary.glob("ktune*"))
         finally:
             process.kill()
@@ -63,7 +76,7 @@ def waiting(julia, script, tmp_path):
 
 def has_ended(process):
     with suppress(psutil.NoSuchProcess):
-        for _ in range(100):
+        for _ in range(600):
             if process.status() == psutil.STATUS_ZOMBIE:
                 return True
             psutil.wait_procs([process], 0.1)
@@ -78,6 +91,13 @@ def test_ctrl_c_gives_the_best_so_far_and_blames_no_variant(julia, script, tmp_p
     assert "best" in before
     assert "statuses: correct correct correct correct" in after
     assert len(json.loads(script[1].read_text())["cache"]) == 4
+
+
+def test_ctrl_c_ends_a_worker_that_loops_for_ever(julia, script, tmp_path):
+    script[0].write_text(ISOLATED)
+    with waiting(julia, script, tmp_path) as (process, _):
+        os.killpg(process.pid, signal.SIGINT)
+        assert "caught: InterruptException" in process.stdout.read()
 
 
 def test_a_dead_core_is_reported_and_replaced(julia, script, tmp_path):

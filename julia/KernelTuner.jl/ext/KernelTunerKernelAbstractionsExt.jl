@@ -1,6 +1,6 @@
 module KernelTunerKernelAbstractionsExt
 
-using KernelAbstractions: KernelAbstractions, @index, @kernel, Backend, CPU, Kernel
+using KernelAbstractions: KernelAbstractions, @Const, @index, @kernel, Backend, CPU, Kernel
 using KernelTuner: KernelTuner, KA, ProblemError
 
 KA.cpu() = CPU()
@@ -47,13 +47,19 @@ end
 
 KA.instantiate(kernel::Kernel, ::Backend, ndrange::Dims, group) = kernel, (; ndrange, workgroupsize=group)
 
-@kernel function add!(c, a, b, n, ::Val{ITEMS}=Val(1)) where {ITEMS}
-    i = @index(Global)
-    if i <= n
-        c[i] = a[i] + b[i]
+# Defined inside the block, so that the code of the macros is kept too: a kernel given as source needs it.
+KernelTuner.precompiling() do
+    add! = @eval begin
+        @kernel function add!(c, @Const(a), @Const(b), n, ::Val{ITEMS}=Val(1)) where {ITEMS}
+            item = @index(Global)
+            for i in (item-1)*ITEMS+1:min(item * ITEMS, n)
+                @inbounds c[i] = a[i] + b[i]
+            end
+        end
+        add!
     end
+    Base.invokelatest(KernelTuner.rehearse_caller, add!, ones(Float32, 8))
+    KernelTuner.precompile_calls()
 end
-
-KernelTuner.precompiling(() -> KernelTuner.rehearse_caller(add!, ones(Float32, 8)))
 
 end

@@ -45,5 +45,6 @@ include("roles/roles.jl")
 include("applications/applications.jl")
 
 include("precompile.jl")
+include("applications/precompile.jl")
 
 end

@@ -33,8 +33,11 @@ end
 explain(@nospecialize(error)) = sprint(showerror, error; context=:limit => true)::String
 explain(error::LoadError) = "$(explain(error.error))\nat $(error.file):$(error.line)"
 
-"What a message calls a value."
-label(@nospecialize(value)) = first(repr(value; context=:limit => true), 200)::String
+"What messages and caches call a value. It does not depend on which names `Main` has imported."
+function label(@nospecialize(value))
+    text = sprint(show, value; context=(:limit => true, :module => Base))::String
+    return first(replace(text, r"\bMain\." => ""), 200)
+end
 
 "Run `handle`, and give the type and content of the reply that its result or its exception stands for."
 function reply_from(@nospecialize(handle))

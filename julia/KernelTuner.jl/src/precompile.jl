@@ -48,12 +48,12 @@ function rehearse_caller(@nospecialize(kernel), @nospecialize(array::Array))
     queue = PipeBuffer()
     core, host = Link(queue, "key", nothing), Link(queue, "key", nothing)
     record = content("GROUP" => 4, "ITEMS" => 1, "time" => 0.5, "times" => Any[0.5], "status" => "correct")
-    Wire.send(core, "output", content("stream" => "stdout", "text" => ""))
-    Wire.send(core, "call", content("function" => 1, "calls" => Any[Any[record]]))
+    Wire.send_as_core(core, "output", content("stream" => "stdout", "text" => ""))
+    Wire.send_as_core(core, "call", content("function" => 1, "calls" => Any[Any[record]]))
     for (type, request) in scripted_trial(fields["arguments"], fields["options"]["answer"][1])
-        Wire.send(core, type, request)
+        Wire.send_as_core(core, type, request)
     end
-    Wire.send(core, "result", content("results" => Any[record], "env" => content("best_config" => record, "ties" => Any[record])), 1)
+    Wire.send_as_core(core, "result", content("results" => Any[record], "env" => content("best_config" => record, "ties" => Any[record])), 1)
     results_of(run.device, outcome(run, serve_until(host, run, Wire.send(host, "tune", fields))))
     return nothing
 end
@@ -74,6 +74,15 @@ function rehearse_worker(@nospecialize(kernel), @nospecialize(array::Array))
     return nothing
 end
 
+"The calls themselves, which cannot run here because they start the core."
+function precompile_calls()
+    for arguments in (Tuple{AbstractString,Vararg{Any,4}}, Tuple{Any,Any,Any}), f in (tune_kernel, run_kernel)
+        precompile(Tuple{typeof(Core.kwcall),NamedTuple,typeof(f),arguments.parameters...})
+    end
+    precompile(request, (String, Any, Any, Any, Any, Content))
+    return nothing
+end
+
 module Rehearsal end
 
 precompiling() do
@@ -84,11 +93,12 @@ precompiling() do
         Base.invokelatest(rehearse_caller, add!, array)
         Base.invokelatest(rehearse_worker, add!, array)
     end
+    precompile_calls()
     # What needs a process or a socket cannot run here.
     socket = Base.PipeEndpoint
     for signature in (
         (start_core,), (converse, CoreProcess, Run, String, Content), (serve_device, String), (new_module,),
-        (request, String, Any, Any, Any, Any, Content), (load_kernel, KernelSource, Vector{Any}),
+        (load_kernel, KernelSource, Vector{Any}),
         (readline, Base.Process), (Wire.shake_hands, socket), (Wire.read_frames, socket), (Wire.write_frames, socket, Vector{Bytes}),
         (eof, socket), (read!, socket, Bytes), (write, socket, Bytes), (close, socket),
     )

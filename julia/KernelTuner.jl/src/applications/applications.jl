@@ -2,7 +2,6 @@
 
 using Printf: @sprintf
 using SHA: sha256
-using TOML: TOML
 
 export @autotune, @launch
 public choices, export_database
@@ -11,6 +10,7 @@ include("launcher.jl")
 include("configured.jl")
 include("site.jl")
 include("key.jl")
+include("exported.jl")
 include("database.jl")
 include("copies.jl")
 include("offline.jl")

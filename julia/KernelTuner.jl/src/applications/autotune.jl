@@ -27,7 +27,7 @@ call with each key.
 - `source`, `isolate`, `timeout`: take the kernel from this text or file, and try its variants in a worker.
 - `restrictions`, `strategy`, `strategy_options`, `stop`, `seed`, `quiet`: as in [`tune_kernel`](@ref).
 """
-macro autotune(words...)
+macro autotune(@nospecialize(words...))
     usage = "Write `@autotune (TILE=[8, 16],) ndrange=size(c) kernel!(c, a)`: the space, any options, and the call."
     length(words) >= 2 && Meta.isexpr(words[end], :call) || throw(ArgumentError(usage))
     space, call, options = words[1], words[end], Dict{Symbol,Any}()
@@ -46,11 +46,12 @@ macro autotune(words...)
     key = haskey(options, :key) ? :(key_part(as_tuple($(pop!(options, :key))))) : :(default_key_part(call.arguments))
     ndrange = pop!(options, :ndrange, nothing)
     # A number and no object, so that nothing of one process is left in a precompiled package.
-    site = hash(string(__module__, __source__, words))
+    site = hash(string(__module__, __source__, Expr(:tuple, words...)))
     rest = Expr(:tuple, Expr(:parameters, (Expr(:kw, option, value) for (option, value) in options)...))
     return quote
         let call = Call($kernel, $ndrange, ($(esc.(call.args[2:end])...),)), id = CallId($site, call, $key)
-            launch_settled(id, call) || launch_unsettled(id, $name, call, $(esc(space)), $rest)
+            # Called dynamically, so that the application's own code is not inferred through the tuner.
+            launch_settled(id, call) || Base.invokelatest(launch_unsettled, id, $name, call, $(esc(space)), $rest)
             nothing
         end
     end

@@ -26,10 +26,13 @@ What each `@autotune` runs now: a row for each key, with the kernel's `name`, th
 `:exploring`. `result` is the [`Result`](@ref) of a search in this process, or `nothing`.
 """
 function choices()
-    rows = map(@lock(CHOICES_LOCK, collect(values(CHOICES)))) do choice
-        (; choice.site.name, problem=choice.key["problem"], choice.configured.configuration, choice.origin, choice.result)
+    made = @lock CHOICES_LOCK collect(values(CHOICES))
+    rows = NamedTuple[]
+    for choice in made[sortperm(String["$(choice.site.name) $(choice.key["problem"])" for choice in made])]
+        cells = Any[choice.site.name, choice.key["problem"], choice.configured.configuration, choice.origin, choice.result]
+        push!(rows, named_tuple(["name", "problem", "configuration", "origin", "result"], cells))
     end
-    return sort!(Vector{NamedTuple}(rows); by=row -> (row.name, row.problem))
+    return rows
 end
 
 "A call that has no settled choice, or whose kernel may have changed."
@@ -39,6 +42,7 @@ function launch_unsettled(@nospecialize(id), name::String, @nospecialize(call::C
     if choice === nothing || choice.world != Base.get_world_counter()
         given = filter!(entry -> entry.second !== nothing, Content(named(options, "The options")))
         previous, choice = choice, @lock CHOOSING_LOCK current_choice(id, Site(name, call, space, given), call)
+        choice === nothing && return nothing
         is_new = choice !== previous
     end
     search = choice.search
@@ -53,8 +57,10 @@ function launch_unsettled(@nospecialize(id), name::String, @nospecialize(call::C
     return nothing
 end
 
+"`nothing` if the call has no work."
 function current_choice(@nospecialize(id), site::Site, @nospecialize(call::Call))
     check_ndrange(site, call.ndrange)
+    is_empty(site, call) && return nothing
     choice, key = find_choice(id), Base.invokelatest(database_key, site, id.key)
     if choice === nothing || choice.key != key || choice.site.mode !== site.mode || !is_same_kernel(choice.site.kernel, site.kernel)
         choice === nothing || choice.search === nothing || end_search!(choice; finished=false)
@@ -72,25 +78,51 @@ is_same_kernel(@nospecialize(a), @nospecialize(b)) = typeof(a) === typeof(b)
 
 function choose(site::Site, key::Content, @nospecialize(call::Call))
     started = time_ns()
-    settled(configuration, origin, result=nothing) = Choice(site, key, 0, configure(site, call, configuration), nothing, origin, result)
-    default = only(fallbacks(site, 1))
+    haskey(site.options, "default") && default_of(site)  # A mistake in it must not wait for a miss.
     found, near = try
-        look_up(site, key)
+        Base.invokelatest(look_up, site, key)
     catch error
         error isa TuningError && site.mode !== :tune || rethrow()
-        @warn "$(site.name) runs with $default, untuned. $(error.message)"
-        return settled(default, :default)
+        return untuned(site, key, call, error)
     end
-    found === nothing || return settled(found, :database)
-    site.mode === :never && return settled(default, :default)
-    if site.mode === :online
-        search = OnlineSearch(site, call, near, started)
-        return Choice(site, key, 0, search.leader, search, :exploring, nothing)
-    end
+    found === nothing || return settled(site, key, configure(site, call, found), :database)
+    site.mode === :never && return settled(site, key, configure(site, call, only(fallbacks(site, 1))), :default)
+    site.mode === :online && return Base.invokelatest(choose_online, site, key, call, near, started)
+    return Base.invokelatest(choose_offline, site, key, call, near)
+end
+
+settled(site::Site, key::Content, @nospecialize(configured::Configured), origin::Symbol, result=nothing) =
+    Choice(site, key, 0, configured, nothing, origin, result)
+
+"An application that did not ask to wait for a search runs without a core."
+function untuned(site::Site, key::Content, @nospecialize(call::Call), error::TuningError)
+    configured = site.mode === :never ? configure(site, call, only(fallbacks(site, 1))) : reference_variant(Copies(site, call))
+    @warn "$(site.name) runs with $(configured.configuration), untuned. $(error.message)"
+    return settled(site, key, configured, :default)
+end
+
+function choose_offline(site::Site, key::Content, @nospecialize(call::Call), near::Vector{Any})
     reply = sweep(site, call, near)
     result = result_from(site.run, reply, "time")
     remember(site, key, result.configuration, result.best.time, reply["results"])
-    return settled(result.configuration, :tuned, result)
+    return settled(site, key, configure(site, call, result.configuration), :tuned, result)
+end
+
+function choose_online(site::Site, key::Content, @nospecialize(call::Call), near::Vector{Any}, started::UInt64)
+    options = online_options(site, call, near)
+    session = try
+        open_session(site.run.parameters, options)
+    catch error
+        error isa TuningError || rethrow()
+        return untuned(site, key, call, error)
+    end
+    search = try
+        OnlineSearch(session, site, call, started)
+    catch
+        close(session)
+        rethrow()
+    end
+    return Choice(site, key, 0, search.leader, search, :exploring, nothing)
 end
 
 "The application's work is done even if the core has gone."

@@ -72,8 +72,8 @@ bound(@nospecialize(given), position::Int) = Float64(something(given isa Union{T
 "The configuration that others are checked against: the default, or else the first that runs and gives the `answer`."
 function reference_variant(copies::Copies)
     (; site, call) = copies
-    expected, failure = given_answer(copies), nothing
-    for configuration in fallbacks(site, MOST_FALLBACKS)
+    expected, candidates = given_answer(copies), fallbacks(site, MOST_FALLBACKS)
+    for configuration in candidates
         configured = configure(site, call, configuration)
         try
             warm_up(copies, configured)
@@ -81,10 +81,11 @@ function reference_variant(copies::Copies)
             return configured
         catch error
             error isa VariantFailure || rethrow()
-            failure = something(failure, "$(site.name) fails with $configuration: $(error.message)")
+            # From inside the catch, so that Julia shows the kernel's own exception and backtrace as the cause.
+            configuration === candidates[end] && throw(TuningError("$(site.name) fails with $configuration: $(error.message)\n" *
+                "There is no configuration to check the others against. Give one that works in default=."))
         end
     end
-    throw(TuningError("$failure\nThere is no configuration to check the others against. Give one that works in default=."))
 end
 
 function given_answer(copies::Copies)

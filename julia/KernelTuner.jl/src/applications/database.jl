@@ -1,7 +1,4 @@
-# Remembered results. Julia reads an exported TOML file itself, and leaves SQLite to the core.
-
-const EXPORT_VERSION = 1
-const KEY_FIELDS = ("kernel", "device", "driver", "problem", "space", "objective")
+# Remembered results. SQLite is left to the core.
 
 "A path, `true` for the user's own database, or `false` for none."
 function database_of(options::Content)
@@ -28,26 +25,6 @@ function look_up(site::Site, key::Content)
     return nothing, Any[entry["trials"] for entry in reply["near"] if !isempty(entry["trials"])]
 end
 
-function exported_entry(path::String, key::Content)
-    refuse(why) = throw(ProblemError("$(abspath(path)) $why"))
-    isfile(path) || refuse("does not exist. Write it with KernelTuner.export_database or `ktune db export`.")
-    text = read(path, String)
-    isvalid(text) && !occursin('\0', text) || refuse("is not UTF-8 text. Save it as UTF-8.")
-    file = TOML.tryparse(lstrip(text, '\ufeff'))
-    file isa Content || refuse("is not valid TOML at line $(file.line): $(first(split(explain(file), "error: "; limit=2)[end], 200))")
-    version, entries = get(file, "format_version", nothing), get(file, "entry", Any[])
-    version isa Int || refuse("has no format_version, so it is not an exported tuning database.")
-    version <= EXPORT_VERSION || refuse("has format_version $version, from a newer release. This one reads up to $EXPORT_VERSION.")
-    entries isa Vector || refuse("must write each entry as [[entry]].")
-    for (number, entry) in enumerate(entries), field in (KEY_FIELDS..., "configuration")
-        wanted = field == "configuration" ? Content : String
-        entry isa Content && get(entry, field, nothing) isa wanted || refuse("lacks a valid $field in entry $number.")
-    end
-    matches = filter(entry -> all(field -> entry[field] == key[field], KEY_FIELDS), entries)
-    length(matches) <= 1 || refuse("has $(length(matches)) entries with the same key for $(key["problem"]). Keep one.")
-    return get(matches, 1, nothing)
-end
-
 "An entry's configuration in the space's own values. It may have been edited by hand."
 function remembered(site::Site, entry::Content, origin::String)
     stored, names = entry["configuration"]::Content, parameter_names(site.run)
@@ -56,7 +33,9 @@ function remembered(site::Site, entry::Content, origin::String)
     issetequal(keys(stored), names) || refuse()
     found = Any[]
     for parameter in site.run.parameters
-        at = findfirst(plain -> spelled(plain) == spelled(stored[parameter.name]), parameter.plain)
+        value = stored[parameter.name]
+        at = findfirst(isequal(value), parameter.plain)
+        at === nothing && (at = findfirst(plain -> spelled(plain) == spelled(value), parameter.plain))
         push!(found, at === nothing ? refuse() : parameter.values[at])
     end
     configuration = named_tuple(names, found)

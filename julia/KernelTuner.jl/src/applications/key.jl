@@ -17,9 +17,9 @@ default_key_part(value::Union{AbstractArray,Type,Val}) = key_part(value)
 default_key_part(values::Union{Tuple,NamedTuple}) = map(default_key_part, Tuple(values))
 default_key_part(_) = nothing
 
-spelled(shape::Shape{T}) where {T} = "$(get(() -> string(T), Wire.DTYPE_NAMES, T))[$(join(shape.size, ","))]"
-spelled(::Val{X}) where {X} = spelled(X)
-spelled(values::Union{Tuple,Vector}) = "($(join(String[spelled(value) for value in values if value !== nothing], ",")))"
+spelled(shape::Shape{T}) where {T} = "$(get(() -> spelled(T), Wire.DTYPE_NAMES, T))[$(join(shape.size, ","))]"
+spelled(@nospecialize(value::Val)) = spelled(typeof(value).parameters[1])
+spelled(@nospecialize(values::Union{Tuple,Vector})) = "($(join(spelled_parts(values), ",")))"
 spelled(value::Union{Integer,AbstractString,Symbol}) = string(value)
 spelled(@nospecialize(value)) = label(value)
 
@@ -28,12 +28,18 @@ function spelled(value::AbstractFloat)
     return occursin(r"^-?\d+$", text) ? text * ".0" : text
 end
 
-problem_text(@nospecialize(parts::Tuple)) = join(String[spelled(part) for part in as_list(parts) if part !== nothing], " ")
+spelled_parts(@nospecialize(parts)) = String[spelled(part) for part in as_list(parts) if part !== nothing]
+problem_text(@nospecialize(parts::Tuple)) = join(spelled_parts(parts), " ")
 
 digest(texts::Vector{String}) = bytes2hex(sha256(join(replace(text, "\r\n" => "\n") * "\0" for text in texts)))[1:16]
 
+"A value that reaches the core as a label is spelled as itself, so that `(1, 2)` is Python's tuple."
+function spellings(parameter::Parameter)
+    return String[spelled(parameter.plain[i] isa String ? parameter.values[i] : parameter.plain[i]) for i in eachindex(parameter.plain)]
+end
+
 function space_digest(parameters::Vector{Parameter}, restrictions::Vector{String})
-    lines = String["$(p.name)=$(join(sort!(String[spelled(value) for value in p.plain]), ","))" for p in parameters]
+    lines = String["$(p.name)=$(join(sort!(spellings(p)), ","))" for p in parameters]
     return digest([sort!(lines); sort(restrictions)])
 end
 

@@ -103,7 +103,7 @@ function clocked_launch(device::Device, fields::Content)
     time = blaming_variant(device) do
         launch = timed(device, fields)
         try
-            Base.ScopedValues.with(() -> launch(), KERNEL_CLOCK => clock)
+            Base.ScopedValues.@with KERNEL_CLOCK => clock Base.invokelatest(launch)
         catch error
             clock.failed || is_interrupt(error) ? rethrow() : CapturedException(error, catch_backtrace())
         end

@@ -4,6 +4,11 @@ const SEARCH_OPTIONS = ("restrictions", "strategy", "strategy_options", "stop", 
 
 function search_options(site::Site, near::Vector{Any})
     options = Content(name => site.options[name] for name in SEARCH_OPTIONS if haskey(site.options, name))
+    if haskey(site.options, "default")
+        # So that a search with a budget cannot end with something slower.
+        given = Content(named(get(options, "strategy_options", ()), "strategy_options"))
+        options["strategy_options"] = merge!(content("x0" => default_of(site)), given)
+    end
     isempty(near) || (options["warm_start"] = near)
     return options
 end

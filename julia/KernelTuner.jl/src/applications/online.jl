@@ -22,17 +22,17 @@ mutable struct OnlineSearch
     is_duel::Bool
 end
 
-function OnlineSearch(site::Site, @nospecialize(call::Call), near::Vector{Any}, started::UInt64)
-    options = search_options(site, near)
-    if get(site.options, "isolate", false)
-        options = content("restrictions" => screened(site, call, near))
-    end
+function OnlineSearch(session::Session, site::Site, @nospecialize(call::Call), started::UInt64)
     copies = Copies(site, call)
     leader = reference_variant(copies)
-    time = middle([launch_on(copies, leader) for _ in 1:ONLINE_SAMPLES])
-    options["name"], options["device"] = site.name, device_name(site.platform)
-    session = open_session(site.run.parameters, options)
+    time = middle(Float64[launch_on(copies, leader) for _ in 1:ONLINE_SAMPLES])
     return OnlineSearch(session, get(site.options, "share", 1), started, ReentrantLock(), time_ns() - started, leader, time, nothing, false)
+end
+
+function online_options(site::Site, @nospecialize(call::Call), near::Vector{Any})
+    options = get(site.options, "isolate", false) ? content("restrictions" => screened(site, call, near)) : search_options(site, near)
+    options["name"], options["device"] = site.name, device_name(site.platform)
+    return options
 end
 
 "A restriction to the configurations that have passed in a worker, where a crash or a hang costs nothing."

@@ -1,6 +1,7 @@
 # What one `@autotune` says about its kernel and its space, checked, and usable without the core.
 
 const MODES = (:tune, :online, :never)
+const DEFAULT_GROUP = ["block_size_x", "block_size_y", "block_size_z"]
 const MOST_ENUMERATED = 1_000_000
 
 struct Site
@@ -28,15 +29,31 @@ function Site(name::String, @nospecialize(call::Call), @nospecialize(space), opt
         throw(ProblemError("@autotune takes Julia source, as text or a path. Tune other kernels with `tune`."))
     end
     kernel = source === nothing ? call.kernel : loaded(source, arguments)
-    if get(options, "isolate", false) && source === nothing
+    isempty(Base.invokelatest(methods, kernel)) && throw(ProblemError("@autotune is to launch $name, which is $(summary(kernel)) and no function."))
+    check_options(options, length(arguments))
+    given = get(options, "restrictions", ())
+    restrictions = Any[in_julia(run, item) for item in (given isa Union{Tuple,AbstractVector} ? given : (given,))]
+    platform = Base.invokelatest(platform_for, kernel, arguments, get(options, "backend", nothing))
+    if Base.invokelatest(is_ka_kernel, kernel)
+        Base.invokelatest(refuse_strays, name, platform, arguments)
+        group = Any[axis in parameter_names(run) ? axis : 1 for axis in DEFAULT_GROUP]
+        any(size -> size isa String, group) && get!(options, "workgroupsize", group)
+    end
+    return Site(name, kernel, source, platform, mode_of(options), run, !(space isa Dict), restrictions, options)
+end
+
+function check_options(options::Content, count::Int)
+    for name in ("atol", "rtol")
+        given = get(options, name, 0)
+        given isa Real || (given isa Union{Tuple,AbstractVector} && length(given) == count) ||
+            throw(ProblemError("$name is $(label(given)). Give a number, or one for each of the $count arguments."))
+    end
+    if get(options, "isolate", false) && !haskey(options, "source")
         throw(ProblemError("isolate=true needs the kernel as text or a file. Give it in source=."))
     end
     share = get(options, "share", 1)
     share isa Real && 0 < share <= 1 || throw(ProblemError("share is $(label(share)). Give a number above 0, up to 1."))
-    given = get(options, "restrictions", ())
-    restrictions = Any[in_julia(run, item) for item in (given isa Union{Tuple,AbstractVector} ? given : (given,))]
-    platform = Base.invokelatest(platform_for, kernel, arguments, get(options, "backend", nothing))
-    return Site(name, kernel, source, platform, mode_of(options), run, !(space isa Dict), restrictions, options)
+    return nothing
 end
 
 # Evaluating a source makes a new world, and each new world has the site checked again.
@@ -57,8 +74,30 @@ end
 function platform_for(@nospecialize(kernel), arguments::Vector{Any}, @nospecialize(backend))
     backend === nothing || return platform_of(backend, 0)
     is_ka_kernel(kernel) && !(kernel isa Function) && return platform_of(KA.backend_of(kernel), 0)
-    at = findfirst(value -> has_ka() && is_flat(value) && !KA.is_cpu(KA.backend_of(value)), arguments)
-    return at === nothing ? Platform(nothing, true, false) : platform_of(KA.backend_of(arguments[at]), 0)
+    for array in (has_ka() ? arrays_in(arguments) : Any[])
+        KA.is_cpu(KA.backend_of(array)) || return platform_of(KA.backend_of(array), 0)
+    end
+    return Platform(nothing, true, false)
+end
+
+"The arrays that a kernel can change, also inside tuples."
+function arrays_in(values::Vector{Any})
+    arrays = Any[]
+    for value in values
+        value isa Union{Tuple,NamedTuple} ? append!(arrays, arrays_in(as_list(value))) : is_flat(value) && push!(arrays, value)
+    end
+    return arrays
+end
+
+"A trial would pass, since its copies are all on the device, and then the real launch would fail."
+function refuse_strays(name::String, platform::Platform, arguments::Vector{Any})
+    backend = ka_backend(platform)
+    for (position, argument) in enumerate(arguments), array in arrays_in(Any[argument])
+        home = KA.backend_of(array)
+        nameof(typeof(home)) === nameof(typeof(backend)) && continue
+        throw(ProblemError("Argument $position of $name, a $(summary(array)), is on the backend $(nameof(typeof(home))), " *
+                           "but the kernel runs on $(nameof(typeof(backend))). Move it there."))
+    end
 end
 
 const TEXT_FUNCTIONS = Dict{Tuple{String,Vector{String}},Any}()
@@ -153,6 +192,11 @@ function group_of(site::Site, @nospecialize(size), record::Record)::Vector{Any}
     size isa Real && return Any[Int(size)]
     size isa Union{Tuple,AbstractVector} && return Any[width for item in as_list(size) for width in group_of(site, item, record)]
     return group_of(site, Base.invokelatest(in_julia(site.run, size), record), record)
+end
+
+"Such a call says nothing about which variant is fast, so it must not settle a choice."
+function is_empty(site::Site, @nospecialize(call::Call))
+    return call.ndrange !== nothing && 0 in group_of(site, call.ndrange, record_of(only(fallbacks(site, 1))))
 end
 
 function check_ndrange(site::Site, @nospecialize(ndrange))

@@ -51,7 +51,7 @@ end
 function host_value(@nospecialize(value), index::Int; portable::Bool, buffer::Bool=!is_immutable(value))
     is_array = value isa AbstractArray
     shape = !buffer ? nothing : is_array ? Any[size(value)...] : Any[]
-    dtype = is_array ? get(() -> string(eltype(value)), Wire.DTYPE_NAMES, eltype(value)) : string(nameof(typeof(value)))
+    dtype = is_array ? get(() -> label(eltype(value)), Wire.DTYPE_NAMES, eltype(value)) : string(nameof(typeof(value)))
     name = is_array ? "$dtype[$(join(shape === nothing ? size(value) : shape, ", "))]" :
            is_immutable(value) ? label(value) : dtype
     payload = portable ? (io = IOBuffer(); serialize(io, on_host(value)); take!(io)) : nothing

@@ -84,8 +84,9 @@ end
 "The innermost line of a backtrace that is outside Julia itself and the packages that launch."
 function user_frame(backtrace)
     for frame in stacktrace(backtrace)
-        file = string(frame.file)
-        (file == "kernel source" || (isabspath(file) && !startswith(file, dirname(Sys.BINDIR)))) || continue
+        # An inlined frame has this prefix. The standard library has the paths of the machine that built it.
+        file = chopprefix(string(frame.file), "./")
+        (file == "kernel source" || (isabspath(file) && !occursin("/share/julia/", file))) || continue
         startswith(file, dirname(@__DIR__)) && break
         occursin("KernelAbstractions", file) || return "\nat $file:$(frame.line)"
     end

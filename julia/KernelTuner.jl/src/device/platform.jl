@@ -13,7 +13,6 @@ function select end
 function synchronizer end
 end
 
-const KA_ID = Base.PkgId(Base.UUID("63c18a36-062a-441e-b654-da1e3ab1ce7c"), "KernelAbstractions")
 const ADD_KA = "Add it with: julia -e 'import Pkg; Pkg.add(\"KernelAbstractions\")'"
 
 has_ka() = hasmethod(KA.cpu, Tuple{})

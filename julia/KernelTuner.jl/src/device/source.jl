@@ -5,19 +5,17 @@ Evaluate `text` once, in a module of its own unless `into` is given. A struct th
 of `types` stands for that type, so the caller's own instances fit the kernel's signature.
 """
 function evaluate_source(text::String, path::String; into::Module=new_module(), types::Vector{Any}=Any[])
-    needs_ka = occursin("@kernel", text)
+    needs_ka, finds_ka = occursin("@kernel", text), Base.identify_package("KernelAbstractions") !== nothing
     file = isempty(path) ? "kernel source" : abspath(path)
     try
         # Kernel Tuner's users leave the import out.
-        if needs_ka && Base.identify_package(KA_ID.name) !== nothing
-            Core.eval(into, :(using KernelAbstractions))
-        end
+        needs_ka && finds_ka && Core.eval(into, :(using KernelAbstractions))
         task_local_storage(:SOURCE_PATH, abspath(file)) do
             Base.invokelatest(include_string, Base.Fix2(reuse_struct, types), into, String(lstrip(text, '\ufeff')), file)
         end
     catch error
         is_interrupt(error) && throw(InterruptException())
-        hint = needs_ka && !has_ka() ? "\nKernelAbstractions is not in this Julia environment. $ADD_KA" : ""
+        hint = needs_ka && !finds_ka ? "\nKernelAbstractions is not in this Julia environment. $ADD_KA" : ""
         throw(ProblemError("The kernel's source cannot be loaded: $(Base.invokelatest(explain, error))$hint"))
     end
     return into

@@ -13,7 +13,10 @@ struct Tunable
     choices::Vector{Pair{Any,Any}}
 
     function Tunable(@nospecialize(key), @nospecialize(choices))
-        entries = choices isa NamedTuple ? pairs(choices) : choices
+        entries = applicable(iterate, choices) ? as_list(choices isa NamedTuple ? pairs(choices) : choices) : Any[choices]
+        if !all(entry -> entry isa Union{Pair,Tuple{Any,Any}}, entries)
+            throw(ProblemError("A Tunable's choices are $(summary(choices)). Give pairs, as in Dict(Float32 => x32, Float64 => x64)."))
+        end
         return new(key, Pair{Any,Any}[Pair{Any,Any}(entry[1], entry[2]) for entry in entries])
     end
 end

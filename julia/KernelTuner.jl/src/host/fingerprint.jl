@@ -7,6 +7,8 @@ plain values that it captures or reads as constants. Moving code or adding a com
 function function_identity(@nospecialize(kernel))
     home = Base.moduleroot(parentmodule(typeof(kernel)))
     io, seen = IOBuffer(), Base.IdSet{Any}()
+    # Seen from Base, a type has one spelling whatever `Main` has imported.
+    spelt(@nospecialize(x)) = sprint(show, x; context=:module => Base)::String
     function visit(@nospecialize(x))
         if x isa Expr
             print(io, "(", x.head, " ")
@@ -21,19 +23,19 @@ function function_identity(@nospecialize(kernel))
         elseif x isa Core.ReturnNode
             isdefined(x, :val) && visit(x.val)
         elseif !(x isa LineNumberNode)
-            print(io, repr(x), " ")
+            print(io, spelt(x), " ")
         end
     end
     function reach(@nospecialize(value))
         type = value isa Type && value <: Function ? value : typeof(value)
         if !(type <: Function || value === kernel)
-            isbits(value) && print(io, repr(value), " ")
+            isbits(value) && print(io, spelt(value), " ")
         elseif !(value in seen) && (value === kernel || Base.moduleroot(parentmodule(type)) === home)
             push!(seen, value)
             value isa Type || foreach(i -> reach(getfield(value, i)), 1:nfields(value))
             found = Base._methods_by_ftype(Tuple{type,Vararg{Any}}, -1, Base.get_world_counter())
-            for method in sort!(Method[match.method for match in found]; by=method -> string(method.sig))
-                println(io, Base.unwrap_unionall(method.sig).parameters[2:end])
+            for method in sort!(Method[match.method for match in found]; by=method -> spelt(method.sig))
+                println(io, spelt(Base.unwrap_unionall(method.sig).parameters[2:end]))
                 isdefined(method, :source) && foreach(visit, Base.uncompressed_ir(method).code)
             end
         end

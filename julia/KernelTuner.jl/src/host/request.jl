@@ -45,10 +45,11 @@ end
 
 function open_run(@nospecialize(kernel), arguments::Vector{Any}, parameters::Vector{Parameter}, ordered::Bool, options::Content)
     is_source = kernel isa Union{KernelSource,KernelGenerator}
-    isolated = pop!(options, "isolate", false)::Bool
+    isolated = take_keyword!(options, "isolate", Bool, false, "true or false")::Bool
     isolated && !is_source && throw(ProblemError("isolate=true needs the kernel as source text or a file, not as a function."))
-    given = pop!(options, "compiler_options", String[])
-    flags, index = String[String(flag) for flag in (given isa Union{AbstractString,Symbol} ? (given,) : given)], Int(pop!(options, "device", 0))
+    given = pop!(options, "compiler_options", ())
+    flags = String[string(flag) for flag in (given isa Union{Tuple,AbstractVector} ? as_list(given) : Any[given])]
+    index = Int(take_keyword!(options, "device", Integer, 0, "a number from 0, and name the kind of device in compiler_options"))::Int
     name, raise_errors = read_options(flags)
     values = Any[leaf for argument in arguments for leaf in leaves(argument)]
     platform = isolated ? Platform(nothing, true, false) : choose_platform(kernel, values, name, index, pop!(options, "backend", nothing))
@@ -63,6 +64,11 @@ function open_run(@nospecialize(kernel), arguments::Vector{Any}, parameters::Vec
     end
     run.device.kernel = kernel isa KernelSource ? load_kernel(kernel, values) : is_source ? nothing : kernel
     return run, Content()
+end
+
+function take_keyword!(options::Content, name::String, @nospecialize(T::Type), @nospecialize(default), wanted::String)
+    value = pop!(options, name, default)
+    return value isa T ? value : throw(ProblemError("$name is $(label(value)). Give $wanted."))
 end
 
 function load_kernel(source::KernelSource, values::Vector{Any})
@@ -87,9 +93,16 @@ end
 
 function worker_settings(flags::Vector{String}, index::Int, setup::HostValue, options::Content)
     haskey(options, "backend") && throw(ProblemError("With isolate=true, name the device in compiler_options, not in backend."))
+    is_given = haskey(options, "julia_project")
+    project = string(pop!(options, "julia_project", something(Base.active_project(), pwd())))
+    if is_given && !startswith(project, "@")
+        project = abspath(project)
+        # Julia would start in an empty project, and the error would be about a missing package.
+        ispath(project) || throw(ProblemError("julia_project is $project, which does not exist."))
+    end
     return content(
         "executable" => joinpath(Sys.BINDIR, Base.julia_exename()),
-        "project" => abspath(pop!(options, "julia_project", something(Base.active_project(), pwd()))),
+        "project" => project,
         "threads" => string(pop!(options, "julia_threads", Threads.nthreads())),
         "load_path" => join(LOAD_PATH, ':'),
         "depot_path" => join(DEPOT_PATH, ':'),
@@ -113,10 +126,10 @@ function describe_problem!(fields::Content, run::Run, @nospecialize(kernel), @no
     end
     fields["problem_size"] = sizes(run, size, "The problem size")
     fields["arguments"] = Any[argument(run, value) for value in arguments]
-    fields["parameters"] = Any[Any[parameter.name, parameter.plain] for parameter in run.parameters]
+    fields["parameters"] = plain_parameters(run)
     fields["options"] = Content(name => option(run, name, given) for (name, given) in options)
     fields["role"], fields["language"], fields["first_index"] = "device", "Julia", 1
     fields["directory"] = pwd()
-    fields["columns"] = stdout isa Base.TTY ? displaysize(stdout)[2] : nothing
+    fields["columns"] = terminal_columns()
     return nothing
 end

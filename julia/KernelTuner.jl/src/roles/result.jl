@@ -5,10 +5,12 @@ What a run gives back. A row is a `NamedTuple` of a trial's parameters, `status`
 - `best`: the winner's row.
 - `ties`: the rows of the finalists that the winner did not beat.
 - `front`: the rows that no other beats in every objective. With one objective, only `best`.
-- `table`: a row for each trial, in the order tried, with `missing` in the gaps. Any Tables.jl sink takes it.
+- `table`: a row for each trial, in the order tried, with `missing` in the gaps.
 - `failures`: the rows that are not `"correct"`, each with a `message`.
 - `interval`: the 95% confidence interval of the winner's objective, or `nothing` if there were no finals.
 - `env`: the device and the run's totals, as from `tune_kernel`.
+
+The result is also a Tables.jl table of those rows, so `DataFrame(result)` works.
 """
 struct Result
     configuration::NamedTuple
@@ -29,7 +31,9 @@ function Result(records::Vector{Content}, env::Content, parameters::Vector{Strin
     found = Set{String}(name for record in records for name in keys(record))
     values = sort!(collect(setdiff(found, BOOKKEEPING, ["__error__", "message"])); by=name -> (name != objective, name))
     columns = unique!([parameters; "status"; values; "message"; filter(in(found), BOOKKEEPING)])
-    types = Any[column_type(records, name) for name in columns]
+    leaders = env["best_config"] isa Content ? Content[env["best_config"]] : Vector{Content}(env["best_config"])
+    ties = Vector{Content}(get(env, "ties", Content[]))
+    types = Any[column_type([records; leaders; ties], name) for name in columns]
     Row = NamedTuple{(Symbol.(columns)...,),Tuple{types...}}
     function rows(@nospecialize(list))
         table = Vector{Row}(undef, length(list))
@@ -38,12 +42,11 @@ function Result(records::Vector{Content}, env::Content, parameters::Vector{Strin
         end
         return table
     end
-    leaders = env["best_config"] isa Content ? [env["best_config"]] : env["best_config"]
     front, interval = rows(leaders), get(env, "best_interval", nothing)
     configuration = named_tuple(parameters, Any[leaders[1][name] for name in parameters])
     failures = rows(filter(record -> record["status"] != "correct", records))
     interval = interval === nothing ? nothing : (interval[1], interval[2])
-    return Result(configuration, front[1], rows(get(env, "ties", [])), front, rows(records), failures, interval, env,
+    return Result(configuration, front[1], rows(ties), front, rows(records), failures, interval, env,
         Symbol(objective))
 end
 

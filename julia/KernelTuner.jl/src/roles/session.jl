@@ -33,6 +33,8 @@ mutable struct Session
     const run::Run
     const id::Int
     const objective::String
+    "What a bare number in `tell` is."
+    const measured::String
     is_open::Bool
 end
 
@@ -41,6 +43,7 @@ Session(@nospecialize(space); options...) = open_session(parameters_from(space),
 function open_session(parameters::Vector{Parameter}, options::Content)
     filter!(entry -> entry.second !== nothing, options)
     run, objective = run_without_device(parameters), objective_of(options)
+    is_metric = objective in first.(named(get(options, "metrics", ()), "metrics"))
     fields = content("parameters" => plain_parameters(run), "directory" => pwd())
     for name in ("name", "device", "share", "exclusive")
         fields[name] = plain_data(pop!(options, name, nothing))
@@ -48,7 +51,7 @@ function open_session(parameters::Vector{Parameter}, options::Content)
     fields["options"] = Content(name => shipped_option(run, name, given, Any[]) for (name, given) in options)
     @lock CORE_LOCK begin
         core = current_core()
-        return Session(core, run, converse(core, run, "open", fields)["search"], objective, true)
+        return Session(core, run, converse(core, run, "open", fields)["search"], objective, is_metric ? "time" : objective, true)
     end
 end
 
@@ -91,9 +94,9 @@ Base.iterate(session::Session, _=nothing) = (trial = ask(session); trial === not
     tell(session, trial, measured; outputs)
     tell(session, trial; status, message)
 
-Report a trial. `measured` is the objective's value (by default a time in milliseconds), a vector of
-time samples, or named values such as `(time = 1.5, energy = 0.2)`. `outputs` are the arrays to check against
-the session's `answer`.
+Report a trial. `measured` is a number, a vector of time samples, or named values such as
+`(time = 1.5, energy = 0.2)`. A number is the time in milliseconds, unless the objective is another value that
+no metric computes. `outputs` are the arrays to check against the session's `answer`.
 
 A trial that failed has a `status` instead: `:compile`, `:runtime`, `:correctness`, `:constraints` or `:timeout`.
 
@@ -105,7 +108,7 @@ function tell(session::Session, trial::Trial, @nospecialize(measured = nothing);
     if String(status) != "correct"
         fields["status"], fields["message"] = String(status), String(message)
     end
-    measured === nothing && haskey(fields, "status") || add_measured!(fields, measured, session.objective)
+    measured === nothing && haskey(fields, "status") || add_measured!(fields, measured, session.measured)
     outputs === nothing || (fields["outputs"] = Any[shipped(session.run, output) for output in as_list(outputs)])
     reply = converse(session, "tell", fields)
     return (status=reply["status"]::String, message=reply["message"]::String, improved=reply["improved"]::Bool)

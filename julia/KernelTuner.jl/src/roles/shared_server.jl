@@ -1,51 +1,64 @@
 # A `ktune-bridge` that is already running, named by its connection file in KTUNE_BRIDGE.
 
 const RESUME_SECONDS = 60.0
+const HOW_TO_JOIN = "Set KTUNE_BRIDGE to the path that a running ktune-bridge has printed, or unset it. From another machine, " *
+                    "start the server with --tcp, and forward that port with SSH."
 
-struct SharedServer
-    file::String
-    link::Link
+mutable struct SharedServer
+    const file::String
+    const link::Link
+    has_gone::Bool
 end
 
-const SERVER = Ref{Union{Nothing,SharedServer}}(nothing)
+"By the text of their connection files, so that a server that is started again is another."
+const SERVERS = Dict{String,SharedServer}()
 
-"The shared server if one is named, or else this process's own core. Only a closed link has no resumption."
+"The shared server if one is named, or else this process's own core."
 function current_core()
-    file = get(ENV, "KTUNE_BRIDGE", "")
+    file = expanduser(get(ENV, "KTUNE_BRIDGE", ""))
     isempty(file) && return start_core()
-    server = SERVER[]
-    server !== nothing && server.file == file && server.link.resumption !== nothing && return server
-    return SERVER[] = SharedServer(file, join_server(file))
+    isfile(file) || throw(TuningError("The connection file $file does not exist. $HOW_TO_JOIN"))
+    text = read(file, String)
+    haskey(SERVERS, text) && !SERVERS[text].has_gone && return SERVERS[text]
+    return SERVERS[text] = join_server(abspath(file))
 end
 
 function join_server(file::String)
-    advice = "Set KTUNE_BRIDGE to the path that a running ktune-bridge has printed, or unset it."
-    isfile(file) || throw(TuningError("The connection file $file does not exist. $advice"))
-    try
-        return Wire.connect(file; resume_within=RESUME_SECONDS)
+    server = try
+        SharedServer(file, Wire.connect(file; resume_within=RESUME_SECONDS), false)
     catch error
         error isa Union{Wire.Disconnected,Wire.ProtocolError,Base.IOError,SystemError} || rethrow()
         cause = error isa Wire.Disconnected ? "it does not answer to this key" : explain(error)
-        throw(TuningError("The server of $file cannot be joined: $cause. $advice"))
+        throw(TuningError("The server of $file cannot be joined: $cause. $HOW_TO_JOIN"))
+    end
+    atexit(() -> say_bye(server.link))
+    return server
+end
+
+"Otherwise the server would take the exit for a crash, and keep the session for a while."
+function say_bye(link::Link)
+    link.resumption = nothing
+    deadline = Timer(_ -> close(link), PATIENCE_SECONDS)
+    try
+        request = Wire.send(link, "bye", Content())
+        while Wire.receive(link).reply_to != request
+        end
+    catch error
+        error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
+    finally
+        close(deadline)
     end
 end
 
 function converse(server::SharedServer, run::Run, type::String, fields::Content)
-    link = server.link
-    link.folder === nothing && leave_paths_behind!(fields)
-    request = 0
-    isinteractive() || Base.exit_on_sigint(false)
+    server.link.folder === nothing && leave_paths_behind!(fields)
     try
-        request = Wire.send(link, type, fields)
-        return outcome(run, serve_until(link, run, request))
+        return exchange(server.link, run, type, fields)
     catch error
-        error isa InterruptException && cancel(link, request)
-        error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
-        close(link)
+        server.has_gone = error isa Union{Wire.Disconnected,Wire.ProtocolError} || !isopen(server.link.socket)
+        server.has_gone && close(server.link)
         error isa Wire.Disconnected || rethrow()
         throw(TuningError("The server of $(server.file) has gone, or has ended this session. The next call joins it anew."))
-    finally
-        isinteractive() || Base.exit_on_sigint(true)
     end
 end
 
@@ -57,22 +70,6 @@ function leave_paths_behind!(fields::Content)
         fields["source"] = kernel_from(fields["name"], source).text * "\n"
     end
     return nothing
-end
-
-"The server has other clients, so only this request ends."
-function cancel(link::Link, request::Int)
-    deadline = Timer(_ -> close(link), PATIENCE_SECONDS)
-    try
-        Wire.send(link, "cancel", Content())
-        while (message = Wire.receive(link)).reply_to != request
-            pass_on(message)
-        end
-    catch error
-        error isa Union{Wire.Disconnected,Wire.ProtocolError} || rethrow()
-        close(link)
-    finally
-        close(deadline)
-    end
 end
 
 "A run that lends no device. It still knows the caller's values and functions."

@@ -8,8 +8,8 @@
     tune(measure, space; options...) -> Result
 
 Tune anything that the caller can measure. `measure(configuration)` returns what [`tell`](@ref) takes,
-such as a time in milliseconds. If it throws, that trial fails and the search goes on. The options are
-those of a [`Session`](@ref).
+such as a time in milliseconds. If it throws or gives `NaN` or `Inf`, that trial fails and the search
+goes on. The options are those of a [`Session`](@ref).
 
 ```julia
 result = tune((chunk = [64, 256, 1024],)) do configuration
@@ -54,6 +54,7 @@ function measure_trial(measure, session::Session, trial::Trial)
         failure = variant_failure(session.run.device.platform, error, catch_backtrace())
         return tell(session, trial; failure.status, failure.message)
     end
+    measured isa Real && !isfinite(measured) && return tell(session, trial; status=:runtime, message="It measured $measured.")
     return tell(session, trial, measured)
 end
 

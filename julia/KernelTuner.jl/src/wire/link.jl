@@ -61,11 +61,12 @@ end
 Base.close(link::Link) = (link.resumption = nothing; close(link.socket))
 
 "Send one message and return its id."
-function send(link::Link, type::String, fields::Content, reply_to::Union{Nothing,Int}=nothing)
+function send(link::Link, type::String, fields::Content, reply_to::Union{Nothing,Int}=nothing, from_core::Bool=false)
     carrier = Carrier(Bytes[], link.folder, link.session, false)
     packed = pack(fields, Base.Fix1(lower, carrier))
     header = content("version" => VERSION, "type" => type, "id" => (link.sent += 1), "session" => link.session)
     reply_to === nothing || (header["reply_to"] = reply_to)
+    from_core && (header["from"] = "core")
     id, body = link.sent, pushfirst!(carrier.frames, packed)
     link.resumption === nothing || type == "cancel" || (link.resumption.last = (header, body))
     try
@@ -75,6 +76,9 @@ function send(link::Link, type::String, fields::Content, reply_to::Union{Nothing
     end
     return id
 end
+
+"For precompilation and tests, which play the core's part."
+send_as_core(link::Link, type::String, fields::Content, reply_to=nothing) = send(link, type, fields, reply_to, true)
 
 function write_message(link::Link, header::Content, body::Vector{Bytes})
     frames = append!(Bytes[pack(header)], body)
@@ -104,10 +108,11 @@ function connected(f)
     end
 end
 
-"`nothing` for what is never acted on: a probe, a forgery, a replay, or another session's message."
+"`nothing` for what is never acted on: a probe, a forgery, a replay, an echo of this side's own, or another session's message."
 function open_message(link::Link, frames::Vector{Bytes})
     is_signed(link.signer, frames) || return nothing
     header = as_map(unpack(frames[2]))
+    get(header, "from", nothing) == "core" || return nothing
     id, session = field(header, "id", Int), field(header, "session", String)
     id > link.received && (isempty(link.session) || session == link.session) || return nothing
     id == SESSION_ENDED && throw(Disconnected())

@@ -42,6 +42,17 @@ end
     @test choice().origin == :tuned && choice().result.table[1].WAY == :fast
 end
 
+@testset "a search with a budget starts at the default" begin
+    afresh(() -> @autotune SPACE default=(WAY=:fast,) stop=Stop.Trials(1) database=false quiet=true bump!(zeros(4), 1.0))
+    @test [row.WAY for row in choice().result.table] == [:fast]
+end
+
+@testset "tasks that miss together tune once, and each does its own work" begin
+    arrays = [zeros(4) for _ in 1:4]
+    launched = afresh(() -> foreach(wait, [@async bump(x; database=false) for x in arrays]))
+    @test arrays == fill(ones(4), 4) && count(==(:throws), launched) == 1
+end
+
 @testset "a mode that never tunes" begin
     @test afresh(() -> bump(zeros(4); database, mode=:never)) == [:fast]
     @test afresh(() -> bump(zeros(5); database, mode=:never)) == [:slow]
@@ -65,8 +76,10 @@ without_core(f) = withenv(f, "KTUNE_BRIDGE" => joinpath(FOLDER, "absent"))
         @test_throws "is not valid TOML at line 2" from("\n[[entry")
         @test_throws "Save it as UTF-8" from(transcode(UInt16, text))
         @test_throws "no format_version" from("")
-        @test_throws "lacks a valid driver in entry 1" from(replace(text, "driver =" => "drive ="))
-        @test_throws "2 entries with the same key" from(replace(text, "float64[8]" => "float64[4]"))
+        @test_throws "lacks a valid driver in entry 1" from(replace(text, "driver =" => "# driver ="))
+        @test_throws "has \"drive\" in entry 1" from(replace(text, "driver =" => "drive ="))
+        @test_throws "has \"entries\" at its top" from(replace(text, "[entry" => "[entries"))
+        @test_throws "repeats an earlier key in entry 2" from(replace(text, "float64[8]" => "float64[4]"))
         @test_throws "not in its space" from(replace(text, "\"fast\"" => "\"faster\""))
         @test_throws "does not exist" afresh(() -> bump(zeros(4); database=joinpath(FOLDER, "absent.toml")))
     end
@@ -76,7 +89,9 @@ end
 @testset "the application runs without a core, or with a database that it cannot write" begin
     without_core() do
         @test (@test_logs (:warn, r"untuned") afresh(() -> bump(zeros(4); database, mode=:never))) == [:slow]
-        @test (@test_logs (:warn, r"untuned") afresh(() -> bump(zeros(4); database=false, mode=:online))) == [:slow]
+        x = zeros(4)
+        @test_logs (:warn, r"untuned") afresh(() -> foreach(_ -> bump(x; database=false, mode=:online), 1:2))
+        @test x == fill(2, 4)
         @test_throws TuningError afresh(() -> bump(zeros(4); database))
     end
     # Permissions would not stop root.
@@ -118,6 +133,8 @@ end
     @test_throws "Give tune, online or never" afresh(() -> bump(x; database, mode=:onlin))
     @test_throws "WAY=:quick, which is not in the space" afresh(() -> bump(x; database, default=(WAY=:quick,)))
     @test_throws "Give one that works in default=" afresh(() -> bump(x; database=false, default=(WAY=:throws,)))
+    @test_throws "which is 4-element Vector{Float64} and no function" @autotune SPACE x(x, 1)
+    @test_throws "one for each of the 2 arguments" @autotune SPACE atol=(0.1,) bump!(x, 1)
     @test_throws "has no option shar" @macroexpand @autotune SPACE shar=0.1 bump!(x, 1)
     @test_throws "needs a comma" @macroexpand @autotune (WAY = [:fast]) bump!(x, 1)
     @test_throws "Give it in source=" @autotune SPACE isolate=true bump!(x, 1)

@@ -32,6 +32,18 @@ end
     @test occursin("the launcher's own mistake", text) && occursin("launcher.jl:15", text)
 end
 
+function grow!(x, ::Val{BY}) where {BY}
+    @launch double!(resize!(x, length(x) + BY), false)
+    return resize!(x, 1)
+end
+
+@testset "a launcher may resize its arrays, and be tuned by @autotune" begin
+    x = [1.0]
+    @autotune (BY=[1, 1000],) database=false quiet=true grow!(x)
+    result = only(choice.result for choice in KernelTuner.choices() if choice.name == "grow!")
+    @test x == [2.0] && isempty(result.failures) && haskey(result.best.kernel_times, "double!")
+end
+
 @testset "outside a run, @launch is the bare call" begin
     @test (@launch sort([1, 2]; rev=true)) == (@launch Base.sort([1, 2], rev=true)) == [2, 1]
 end

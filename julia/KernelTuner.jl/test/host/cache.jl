@@ -32,3 +32,16 @@ factor() = 3
         @test occursin("part.jl", message_of(call, ProblemError))
     end
 end
+
+module Cells
+export Cell
+struct Cell end
+touch(::Cell) = Cell
+end
+
+@testset "what Main has imported changes no name in a cache" begin
+    names() = KernelTuner.label(Cells.Cell()), KernelTuner.function_identity(Cells.touch)
+    before = names()
+    Core.eval(Main, Expr(:using, Expr(:., fullname(Cells)...)))
+    @test Base.invokelatest(names) == before
+end

@@ -12,9 +12,9 @@ end
 
 @testset "a crash or a hang costs one variant" begin
     y = zeros(Float32, 100, 100)
-    results, env = tune_kernel("set!", SOURCE, 1, (y, (value=2,)), (T=[Int16], fault=[:segfault, :hang, :none]);
-        answer=(fill(4.0f0, 100, 100), nothing), isolate=true, timeout=5, julia_threads=2, compiler_options=["CPU"], quiet=true)
-    @test statuses(results) == ["runtime", "timeout", "correct"]
+    results, env = tune_kernel("set!", SOURCE, 1, (y, (value=2,)), (T=[Int16], fault=[:segfault, :none, :hang]);
+        answer=(fill(4.0f0, 100, 100), nothing), isolate=true, julia_threads=2, compiler_options=["CPU"], quiet=true)
+    @test statuses(results) == ["runtime", "correct", "timeout"]
     @test occursin("SIGSEGV", results[1]["message"])
     @test env["best_config"]["T"] === Int16 && env["julia_threads"] == 2
     @test all(iszero, y)

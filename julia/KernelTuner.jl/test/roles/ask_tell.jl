@@ -21,7 +21,7 @@ using KernelTuner: CallbackError, ProblemError, Session, TuningError
 
     if needs("Tables")
         Tables = Base.require(Base.identify_package("Tables"))
-        columns = Base.invokelatest(Tables.columntable, result.table)
+        columns = Base.invokelatest(Tables.columntable, result)
         @test columns.x isa Vector{Int} && columns.time isa Vector{Union{Missing,Float64}}
         @test columns.x == [row.x for row in result.table]
     end
@@ -32,6 +32,8 @@ end
     @test (result.best.x, result.best.rate) == (3, 9.0)
     result = tune(p -> (time=p.x, energy=max(3 - p.x, 0)), (x=1:5,); objectives=(time=false, energy=false))
     @test [row.x for row in result.front] == [1, 2, 3]
+    result = tune(p -> (NaN, 4, 2, Inf)[p.x], (x=1:4,); metrics=(rate=p -> 8 / p.time,), objective=:rate, objective_higher_is_better=true)
+    @test (result.best.time, result.best.rate) == (2.0, 4.0) && [row.x for row in result.failures] == [1, 4]
 end
 
 @testset "trials in flight, told in any order and checked by the core" begin

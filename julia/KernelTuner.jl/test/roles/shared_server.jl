@@ -2,6 +2,7 @@ using KernelTuner: Session, TuningError, Wire
 using KernelTuner.Wire: Sockets, TOML
 
 const BRIDGE = Cmd(filter(!=("--child"), collect(KernelTuner.core_command())))
+const JULIA = `$(Base.julia_cmd()) --startup-file=no --compile=min --project=$(pkgdir(KernelTuner))`
 
 "Stands between a client and the server as an SSH tunnel does. `cut` breaks it at the next bytes in that direction."
 mutable struct Tunnel
@@ -73,6 +74,22 @@ end
     end
 end
 
+@testset "clients share a search, and one that exits hands its trial back" begin
+    withenv("KTUNE_BRIDGE" => file) do
+        session = Session((x=1:3,); share="ours")
+        script = """
+        using KernelTuner
+        session = KernelTuner.Session((x=1:3,); share="ours")
+        tell(session, ask(session), 5.0)
+        ask(session)
+        """
+        run(`$JULIA -e $script`)
+        # A client that had only vanished would keep its trial for a minute, and this would be the third.
+        @test ask(session).configuration.x == 2
+        @test [(row.x, row.time) for row in close(session).table] == [(1, 5.0)]
+    end
+end
+
 @testset "a server that has gone" begin
     withenv("KTUNE_BRIDGE" => file) do
         session = Session((x=1:4,))
@@ -86,7 +103,7 @@ end
 @testset "the conformance check" begin
     client = joinpath(@__DIR__, "clients", "conforming.jl")
     report = IOBuffer()
-    passed = success(pipeline(`$BRIDGE --check $(Base.julia_cmd()) --project=$(pkgdir(KernelTuner)) $client`; stdout=report, stderr=report))
+    passed = success(pipeline(`$BRIDGE --check $JULIA $client`; stdout=report, stderr=report))
     passed || print(String(take!(report)))
     @test passed
 end

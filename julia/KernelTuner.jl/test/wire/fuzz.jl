@@ -6,7 +6,7 @@ const ROUNDS = 3000 * parse(Int, get(ENV, "KTUNE_FUZZ", "1"))
 const FOLDER = mktempdir()
 
 array(fields::Pair...) = tagged("array", "dtype" => "uint8", "shape" => Any[4], "order" => "F", "frame" => 0, fields...)
-header() = content("version" => 1, "type" => "hold", "id" => 1, "session" => "s", "reply_to" => 1)
+header() = content("version" => 1, "type" => "hold", "id" => 1, "session" => "s", "reply_to" => 1, "from" => "core")
 sample() = content(
     "list" => Any[1, -200, 1.5, "text", nothing, true, Bytes("ab")],
     "array" => array(),

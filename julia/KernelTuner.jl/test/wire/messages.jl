@@ -8,7 +8,7 @@ end
 
 function carried(value; folder=nothing)
     sender, receiver = pair_of_links(folder)
-    Wire.send(sender, "note", content("value" => value))
+    Wire.send_as_core(sender, "note", content("value" => value))
     return Wire.receive(receiver).content["value"]
 end
 
@@ -41,18 +41,19 @@ end
 @testset "what is not the core's next message is never acted on" begin
     sender, receiver = pair_of_links()
     queue = sender.socket
-    Wire.send(sender, "first", content())
+    Wire.send_as_core(sender, "first", content())
     recorded = read(queue)
     write(queue, recorded, recorded)
     Wire.write_frames(queue, [Bytes()])
     forger = Link(queue, "guess", nothing)
     forger.sent = 100
-    Wire.send(forger, "forged", content())
-    Wire.send(sender, "second", content())
+    Wire.send_as_core(forger, "forged", content())
+    Wire.send(sender, "echo", content())
+    Wire.send_as_core(sender, "second", content())
     @test [Wire.receive(receiver).type for _ in 1:2] == ["first", "second"]
 
     receiver.session, sender.session = "ours", "theirs"
-    Wire.send(sender, "stray", content())
+    Wire.send_as_core(sender, "stray", content())
     @test_throws Wire.Disconnected Wire.receive(receiver)
 end
 

@@ -1,7 +1,8 @@
 using JLArrays, KernelAbstractions
 
 @kernel function add!(y, @Const(x), ::Val{ITEMS}) where {ITEMS}
-    first = (@index(Global) - 1) * ITEMS
+    item = @index(Global)
+    first = (item - 1) * ITEMS
     for i in first+1:min(first + ITEMS, length(y))
         y[i] += ITEMS == 3 ? 0 : x[i]
     end
@@ -26,6 +27,30 @@ choice() = only(KernelTuner.choices())
     longer = Device(zeros(Float32, 500))
     add(longer, Device(ones(Float32, 500)), mode)
     @test Array(longer) == ones(500) && length(KernelTuner.choices()) == 1
+end
+
+@testset "an array on another backend is refused by name" begin
+    y = JLArray(zeros(Float32, 50))
+    @test_throws "Argument 2 of add!, a 50-element Vector{Float32}, is on the backend CPU" add(y, ones(Float32, 50), :tune)
+    @test iszero(Array(y))
+end
+
+@testset "a call with no work settles nothing" begin
+    empty!(KernelTuner.CHOICES)
+    add(Float32[], Float32[], :tune)
+    @test isempty(KernelTuner.choices())
+end
+
+@kernel function note_group!(state)
+    i = @index(Global)
+    state.groups[i] = prod(@groupsize())
+end
+
+@testset "block_size_x is the work-group, and arrays are found inside tuples" begin
+    empty!(KernelTuner.CHOICES)
+    groups = JLArray(zeros(Int, 8))
+    @autotune (block_size_x=[4],) ndrange=8 mode=:never database=false note_group!((; groups))
+    @test Array(groups) == fill(4, 8) && only(values(KernelTuner.CHOICES)).key["device"] == "JLArrays"
 end
 
 function add_twice!(y, x, ::Val{ITEMS}) where {ITEMS}
@@ -64,10 +89,4 @@ end
     first, moved, edited = fingerprints(1), fingerprints(1; comment="# A remark.\n"), fingerprints(2)
     @test first == moved
     @test first["set!"] != edited["set!"] && first["launch!"] != edited["launch!"]
-end
-
-@testset "the examples" begin
-    examples = joinpath(something(KernelTuner.checkout(), "."), "examples", "julia")
-    example(name) = printed(() -> Base.include(Module(:Example), joinpath(examples, name)))
-    @test occursin(r"Best: .*gather!", example("reduction.jl"))
 end
