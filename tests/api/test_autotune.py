@@ -183,6 +183,7 @@ def test_empty_arrays_are_no_work_and_no_search():
     assert (call(function, x=X[:0]), function.trials) == ({"V": 9}, 0)
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.2.6", reason="its DLPack views are read-only")
 def test_another_librarys_host_array_is_worked_on_in_place():
     class Foreign:
         def __init__(self, array):

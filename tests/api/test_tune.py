@@ -162,7 +162,10 @@ def test_a_buffer_from_another_context_is_refused_by_name(queue):
 
 def test_an_array_that_speaks_only_dlpack_is_taken():
     class Foreign:
-        __dlpack__, __dlpack_device__ = X.__dlpack__, X.__dlpack_device__
+        __dlpack_device__ = X.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            return X.__dlpack__(**options)
 
     problem = Problem(Kernel("add", HOST), {"y": X, "x": Foreign(), "n": 8})
     np.testing.assert_array_equal(problem.run({"A": 1})["y"], 2 * X)

@@ -29,9 +29,7 @@ def tune(space, source=SCALE, name="scale", arguments=None, **options):
 
 def test_the_arguments_are_kernel_tuners_in_its_order():
     positional = [
-        p.name
-        for p in inspect.signature(tune_kernel).parameters.values()
-        if p.kind == p.POSITIONAL_OR_KEYWORD
+        p.name for p in inspect.signature(tune_kernel).parameters.values() if p.kind < p.KEYWORD_ONLY
     ]
     assert len(positional) == 37
     assert " ".join(positional[:14]) == (
