@@ -21,7 +21,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from kernel_tuner_core import compare_strategies
+from kernel_tuner_core.api.comparison import Contest
+from kernel_tuner_core.api.measured_space import read_spaces
 
 BUDGETS = (50, 100, 200)
 
@@ -35,7 +36,8 @@ path, copies, seed = json.load(sys.stdin)
 recorded = read_results(path)
 outcomes = {tuple(c.values()): outcome for c, outcome in recorded.trials}
 configurations = [{**c, "extra": extra} for c, _ in recorded.trials for extra in range(1, copies + 1)]
-space = SearchSpace.from_configurations({**recorded.parameters, "extra": range(1, copies + 1)}, configurations)
+parameters = {**recorded.parameters, "extra": range(1, copies + 1)}
+space = SearchSpace.from_configurations(parameters, configurations)
 started = time.process_time()
 session = open_session(space, strategy="auto", strategy_options={"max_fevals": 200}, seed=seed)
 while trials := session.ask():
@@ -73,8 +75,9 @@ path, seeds, budgets = json.load(sys.stdin)
 cache = json.load(gzip.open(path))
 parameters = {name: values for name, values in cache["tune_params"].items() if len(values) > 1}
 times = {
-    tuple(record[name] for name in parameters): record["time"] if isinstance(record.get("time"), float) else math.inf
+    tuple(record[name] for name in parameters): time if isinstance(time, float) else math.inf
     for record in cache["cache"].values()
+    for time in [record.get("time")]
 }
 regrets = []
 for seed in range(seeds):
@@ -110,19 +113,21 @@ def show(label: str, regrets: Any) -> None:
 
 
 def report_regret(files: list[Path], options: argparse.Namespace) -> None:
-    found = compare_strategies(
-        files,
-        options.strategies,
-        budgets=BUDGETS,
-        repeats=options.seeds,
-        cutoff=None,
-        processes=options.processes,
-    )
+    spaces = read_spaces(files, None, None)
     print(f"{f'Regret, {options.seeds} seeds':32}", *(f"{budget:8}" for budget in BUDGETS))
-    for name in found.strategies:
-        show(name, [found.regret(name, budget) for budget in BUDGETS])
-        for space in found.spaces if name == "auto" else ():
-            show(f"  {space}", [found.regret(name, budget, space) for budget in BUDGETS])
+    for name in options.strategies:
+        # `auto` does not pace itself, so its shorter runs are the beginnings of its longest.
+        budgets = BUDGETS[-1:] if name == "auto" else BUDGETS
+        contest = Contest(
+            spaces, budgets, options.seeds, seed=options.first_seed, processes=options.processes
+        )
+        found = contest.hold({name: (name, None)})
+        if name != "auto":
+            show(name, [found.regret(name, budget) for budget in BUDGETS])
+            continue
+        for space in (None, *spaces):
+            curve = found.regret_curve(name, space).y
+            show(f"  {space}" if space else name, [curve[budget - 1] for budget in BUDGETS])
 
 
 def report_tpe(files: list[Path], options: argparse.Namespace) -> None:
@@ -160,6 +165,7 @@ def main() -> None:
     )
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--tpe-seeds", type=int, default=5)
     parser.add_argument("--timings", type=int, default=2)
     parser.add_argument("--processes", type=int)

@@ -19,6 +19,7 @@ from kernel_tuner_core.search.scoring import regret
 from kernel_tuner_core.search.stop import Trials
 
 BUDGETS = np.array([10, 25, 50, 100])
+STARTS = ("cold", "warm", "reversed")
 
 
 def main() -> None:
@@ -27,6 +28,7 @@ def main() -> None:
     )
     parser.add_argument("hub", type=Path)
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--starts", nargs="+", choices=STARTS, default=STARTS)
     options = parser.parse_args()
     recorded = {file: read_results(file).trials for file in measured_spaces(options.hub)}
     print(f"{f'Regret, {options.seeds} seeds':32}", *(f"{budget:8}" for budget in BUDGETS))
@@ -36,9 +38,10 @@ def main() -> None:
         others = [recorded[other] for other in recorded if other != file and other.parent == file.parent]
         backwards = [(c, replace(o, values={"time": -o.values["time"]})) for c, o in trials if o.correct]
         print(f"{file.parent.name}/{file.name.split('.')[0]}")
-        for label, priors in {"cold": [], "warm": others, "reversed": [backwards]}.items():
+        priors = {"cold": [], "warm": others, "reversed": [backwards]}
+        for label in options.starts:
             runs = [
-                space.run("auto", None, Trials(most), seed, priors, until_optimum=True)
+                space.run("auto", None, Trials(most), seed, priors[label], until_optimum=True)
                 for seed in range(options.seeds)
             ]
             mean = np.mean([regret(run.costs, space.costs, most)[BUDGETS - 1] for run in runs], axis=0)

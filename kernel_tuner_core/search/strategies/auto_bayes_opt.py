@@ -62,6 +62,6 @@ def BayesOpt(
     count = options.count("popsize", popsize, 0, 100_000)
     if search.space.size_is_exact and search.space.size == 1:
         return BruteForce(search)
-    model = Model(search, Settings(covariance=kernel, length_scale=length, lean=0))
+    model = Model(search, Settings(covariance=kernel, length_scale=length, lean=0, margin=0))
     first = opening.latin_hypercube(search, model, count) if stratified else opening.leaning(search, model, 0)
     return Guided(search, model, islice(first, count), acquisition(search, model))

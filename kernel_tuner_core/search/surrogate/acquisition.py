@@ -14,8 +14,8 @@ from kernel_tuner_core.search.surrogate.features import Floats
 class Forecast:
     mean: Floats
     deviation: Floats
-    best: float
-    """The lowest score so far."""
+    goal: float
+    """The score to beat."""
 
 
 Acquisition = Callable[[Forecast], Floats]
@@ -32,7 +32,7 @@ def expected_improvement(forecast: Forecast) -> Floats:
 
 def probable_improvement(forecast: Forecast) -> Floats:
     """In standard deviations, which orders candidates as the probability does."""
-    return (forecast.best - forecast.mean) / forecast.deviation
+    return (forecast.goal - forecast.mean) / forecast.deviation
 
 
 def confidence_bound(forecast: Forecast, deviations: float = 2.0) -> Floats:

@@ -1,12 +1,14 @@
 """The rows among which the model chooses: all of a small space, or a pool that moves through a large one."""
 
+from functools import cache
+
 import numpy as np
 
 from kernel_tuner_core.search.surrogate.features import Features
 from kernel_tuner_core.space import SearchSpace
 from kernel_tuner_core.space.grid import Rows
 
-_MAX_WHOLE = 16_384
+MAX_WHOLE = 16_384
 _AT_RANDOM = 1024
 _NEAR = 2048
 
@@ -14,7 +16,7 @@ _NEAR = 2048
 class Candidates:
     def __init__(self, space: SearchSpace, features: Features, rng: np.random.Generator) -> None:
         self._space, self._rng = space, rng
-        self.whole = space.rows if space.rows is not None and len(space.rows) <= _MAX_WHOLE else None
+        self.whole = space.rows if space.rows is not None and len(space.rows) <= MAX_WHOLE else None
         """Every row, if the model can afford to look at them all."""
         odds = {column: np.cumsum(np.exp(roundness)) for column, roundness in features.roundness.items()}
         self._odds = {column: sums / sums[-1] for column, sums in odds.items()}
@@ -52,9 +54,13 @@ class Candidates:
 
 
 def keys(rows: Rows) -> np.ndarray:
-    """One value for each row, to sort and match rows by."""
-    packed = np.ascontiguousarray(rows, np.int32)
-    return packed.view(f"V{packed.shape[1] * packed.itemsize}")[:, 0]
+    """One number for each row, to sort and match rows by. Two rows share one with odds below 1 in 2**44."""
+    return np.asarray(rows.astype(np.uint64) @ _multipliers(rows.shape[1]))
+
+
+@cache
+def _multipliers(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
 
 
 def distinct(rows: Rows) -> Rows:

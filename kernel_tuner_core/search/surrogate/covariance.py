@@ -62,8 +62,12 @@ class Covariance:
         self._shape = SHAPES[settings.covariance]
         self._feature_of = features.feature_of
         # The logarithms of each feature's weight, of the amplitude and of the noise.
-        self._logs = self._expected = np.log([*features.weights, 1.0, settings.noise])
-        self._spread = np.array([*[settings.weight_spread] * len(features.weights), 0.5, 1.0])
+        self._logs = self._expected = np.log([*features.weights, settings.amplitude, settings.noise])
+        # A parameter's features rise and fall together, so that few trials can show that it does not matter.
+        doubt = np.diag([*[settings.feature_spread**2] * len(features.weights), 0.5**2, 1.0])
+        doubt[:-2, :-2] += settings.parameter_spread**2 * np.equal.outer(features.columns, features.columns)
+        self._spread = np.linalg.cholesky(doubt)
+        self._surprise: Floats = np.zeros(len(doubt))  # Standard normal, and `_spread` turns it into `_logs`.
 
     @property
     def amplitude(self) -> float:
@@ -89,19 +93,22 @@ class Covariance:
     def fit(self, inputs: Inputs, scores: Floats) -> None:
         """Move towards the most probable settings. A few steps do, since each fit goes on from the last."""
         points, trends = inputs.points.astype(float), inputs.trends.astype(float)
-        self._logs = minimize(
+        self._surprise = minimize(
             self._loss,
-            self._logs,
+            self._surprise,
             (points, trends @ trends.T, scores - inputs.expected),
             method="L-BFGS-B",
             jac=True,
-            bounds=np.transpose([self._expected - 6, self._expected + 4]),
+            bounds=[(-6, 6)] * len(self._surprise),
             options={"maxiter": _FIT_STEPS, "ftol": 1e-3},
         ).x
+        self._logs = self._expected + self._spread @ self._surprise
 
-    def _loss(self, logs: Floats, points: Floats, linear: Floats, residuals: Floats) -> tuple[float, Floats]:
+    def _loss(
+        self, surprise: Floats, points: Floats, linear: Floats, residuals: Floats
+    ) -> tuple[float, Floats]:
         """The negative logarithm of the posterior density, and its gradient."""
-        self._logs = logs
+        self._logs = logs = self._expected + self._spread @ surprise
         scaled = self.scaled(points)
         correlation, derivative = self._shape(_squared_distances(scaled, scaled))
         matrix = self.amplitude * correlation + linear + self.noise * np.eye(len(points))
@@ -117,9 +124,8 @@ class Covariance:
         by_feature = np.bincount(self._feature_of, 2 * np.einsum("ij,ij->j", coordinates, stretch))
         by_rest = [self.amplitude * np.vdot(pull, correlation), np.exp(logs[-1]) * np.trace(pull)]
 
-        surprise = (logs - self._expected) / self._spread
         loss = (residuals @ solved + surprise @ surprise) / 2 + np.log(factor.diagonal()).sum()
-        return float(loss), np.concatenate([by_feature, by_rest]) + surprise / self._spread
+        return float(loss), np.concatenate([by_feature, by_rest]) @ self._spread + surprise
 
 
 def _squared_distances(few: Floats, many: Floats) -> Floats:

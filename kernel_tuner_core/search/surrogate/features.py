@@ -5,7 +5,7 @@ Only a parameter's values are looked at, never its name.
 
 import math
 from collections.abc import Iterator, Sequence
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ Floats = NDArray[np.floating[Any]]
 _MAX_ONE_HOT = 64
 # Distances grow with the number of parameters. Past this many, each is expected to matter less.
 _FEW_PARAMETERS = 8
+# Hardware favours powers of two in sizes that reach a warp or a cache line, far more than in small factors.
+_HARDWARE_SIZE = 32
+_LONG_RANGE = 5
 
 
 class Features:
@@ -29,6 +32,10 @@ class Features:
         self._dilution = _FEW_PARAMETERS / max(len(varying), _FEW_PARAMETERS)
         self.roundness = {column: _roundness(values[column]) for column in varying}
         """For each column that varies, how much each value stands out as a power of two."""
+        self._leans = {
+            column: roundness - settings.moderation * _extremeness(values[column])
+            for column, roundness in self.roundness.items()
+        }
         self._tables: list[tuple[int, Floats]] = []
         weights = []
         for column in varying:
@@ -40,15 +47,17 @@ class Features:
         self.weights: Floats = np.array(weights)
         self.feature_of = np.repeat(np.arange(len(weights)), [table.shape[1] for _, table in self._tables])
         """The feature that each coordinate belongs to."""
+        self.columns = np.array([column for column, _ in self._tables])
+        """The parameter that each feature belongs to."""
 
     def points(self, rows: Rows) -> Floats:
         return np.hstack([table.take(rows[:, column], axis=0, mode="wrap") for column, table in self._tables])
 
     def lean(self, rows: Rows) -> Floats:
-        """Higher for rows with more powers of two in them."""
+        """Higher for rows with more powers of two in them, and fewer extremes."""
         total = np.zeros(len(rows))
-        for column, roundness in self.roundness.items():
-            total += roundness[rows[:, column]]
+        for column, lean in self._leans.items():
+            total += lean[rows[:, column]]
         return total * math.sqrt(self._dilution)
 
 
@@ -89,10 +98,20 @@ def _identities(count: int) -> Floats:
 
 def _roundness(values: Sequence[Any]) -> Floats:
     """The surprise of being a power of two: large for 64 among 16, 32, 48... and small for 2 among 1 to 4."""
-    if not all(isinstance(value, Integral) and int(value) >= 0 for value in values):
+    if not (are_numbers(values) and all(value >= 0 and value == int(value) for value in values)):
         return np.zeros(len(values))
     is_round: Floats = np.array([int(value).bit_count() <= 1 for value in values], float)
-    return is_round * min(-math.log(is_round.mean()), 1.5) if is_round.any() else is_round
+    if not is_round.any():
+        return is_round
+    reach = math.sqrt(min(max(values), _HARDWARE_SIZE) / _HARDWARE_SIZE)
+    return is_round * min(-math.log(is_round.mean()), 1.5) * reach
+
+
+def _extremeness(values: Sequence[Any]) -> Floats:
+    """1 at both ends of a long range of numbers, and 0 in its middle."""
+    if len(values) < _LONG_RANGE or not are_numbers(values):
+        return np.zeros(len(values))
+    return np.square(2 * _positions(values) - 1)
 
 
 def _stretched(numbers: Any) -> Floats:

@@ -8,12 +8,12 @@ import numpy as np
 from kernel_tuner_core.search.outcome import Outcome
 from kernel_tuner_core.search.strategy import Search
 from kernel_tuner_core.search.surrogate.acquisition import Acquisition, Forecast
-from kernel_tuner_core.search.surrogate.candidates import Candidates, keys
+from kernel_tuner_core.search.surrogate.candidates import MAX_WHOLE, Candidates, keys
 from kernel_tuner_core.search.surrogate.covariance import Covariance, Inputs
 from kernel_tuner_core.search.surrogate.earlier_run import EarlierRun
 from kernel_tuner_core.search.surrogate.features import Features, Floats
 from kernel_tuner_core.search.surrogate.posterior import Posterior
-from kernel_tuner_core.search.surrogate.scores import blended, normal_scores, standing, telling
+from kernel_tuner_core.search.surrogate.scores import blended, rank_scores, standing, telling
 from kernel_tuner_core.search.surrogate.settings import Settings
 from kernel_tuner_core.space import Row
 from kernel_tuner_core.space.grid import Rows
@@ -30,6 +30,8 @@ class Model:
         self.costs: dict[Row, tuple[float, ...]] = {}
         self._pending: dict[Row, float] = {}  # The score that each is believed to get.
         self._covariance = Covariance(self.features, settings)
+        # In a large space there is always a region to explore, and a margin would never let the search climb.
+        self._margin = settings.margin * (MAX_WHOLE / max(search.space.size, MAX_WHOLE))
         self._fit_at = 0
         self._posterior: Posterior | None = None
         self._modelled: list[Row] = []
@@ -71,7 +73,8 @@ class Model:
             self._posterior = None
             return None
         scores = self._scores(self._modelled)
-        forecast = Forecast(self._posterior.mean(scores), self._posterior.deviation(), float(scores.min()))
+        goal = float(scores.min()) - self._margin
+        forecast = Forecast(self._posterior.mean(scores), self._posterior.deviation(), goal)
         self._worth = np.where(self._taken, -np.inf, acquisition(forecast))
         chosen = int(self._search.rng.choice(np.flatnonzero(self._worth == self._worth.max())))
         row = tuple(self._pool[chosen].tolist())
@@ -84,7 +87,7 @@ class Model:
     def _scores(self, rows: list[Row]) -> Floats:
         scores = np.array([self._pending.get(row, np.nan) for row in rows])
         costs = np.array([self.costs[row] for row in rows if row not in self._pending])
-        scores[np.isnan(scores)] = normal_scores(blended(costs, self._search.rng))
+        scores[np.isnan(scores)] = rank_scores(blended(costs, self._search.rng))
         return scores
 
     def _rebuild(self) -> Posterior:

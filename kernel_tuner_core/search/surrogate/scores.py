@@ -16,9 +16,17 @@ def quantiles(costs: Floats) -> Floats:
     return np.asarray(doubled / (2 * len(costs)))
 
 
+def rank_scores(costs: Floats) -> Floats:
+    """Evenly spaced, so that small gains on a plateau do not look like the start of a peak."""
+    return _standardised(quantiles(costs))
+
+
 def normal_scores(costs: Floats) -> Floats:
-    """Spread like a standard normal sample, which sets the few best apart more than plain ranks do."""
-    scores: Floats = ndtri(quantiles(costs))
+    """Spread like a normal sample, which sets the few best of a long run apart from its many good ones."""
+    return _standardised(ndtri(quantiles(costs)))
+
+
+def _standardised(scores: Floats) -> Floats:
     return (scores - scores.mean()) / float(scores.std() or 1.0)
 
 

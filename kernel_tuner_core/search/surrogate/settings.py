@@ -5,28 +5,36 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Settings:
-    """`benchmarks/auto_settings.py` chooses among these, and checks the choice on a kernel that it left out.
+    """docs/auto.md says how these were chosen, and `benchmarks/auto_settings.py` checks the choice.
 
     A weight is the squared distance that a feature spans, in length scales: 1 makes its ends half alike.
+    Scores have a standard deviation of 1.
     """
 
-    opening: int = 8
+    opening: int = 6
     """Trials before the model takes over."""
+    opening_lean: float = 6.0
     covariance: str = "matern52"
     length_scale: float = 1.0
-    order_weight: float = 1.0
-    identity_weight: float = 0.1
-    switch_weight: float = 0.15
-    roundness_weight: float = 0.5
-    alignment_weight: float = 0.3
-    weight_spread: float = 0.7
-    """How far the trials may move the logarithm of a weight, as a standard deviation."""
-    noise: float = 0.01
-    lean: float = 0.5
-    """How much better a power of two is expected to be, in standard deviations of the scores."""
-    lean_doubt: float = 0.2
+    order_weight: float = 0.8
+    identity_weight: float = 0.07
+    switch_weight: float = 0.5
+    roundness_weight: float = 0.3
+    alignment_weight: float = 0.2
+    parameter_spread: float = 0.6
+    """How far the trials may move the logarithms of all a parameter's weights, as a standard deviation."""
+    feature_spread: float = 0.3
+    """The same for one weight alone."""
+    amplitude: float = 1.6
+    noise: float = 0.007
+    lean: float = 0.9
+    """How much better the score of a power of two is expected to be."""
+    lean_doubt: float = 0.35
     """The standard deviation of that expectation, which lets the trials overrule it."""
-    opening_lean: float = 3.0
+    moderation: float = 0.17
+    """The lean away from the ends of a long range, where the model's ignorance would draw too many trials."""
+    margin: float = 0.7
+    """By how much a trial should beat the best score. Without it, the search polishes its first good find."""
     prior_slope: float = 0.2
     """How closely this run's scores are expected to follow those of earlier runs."""
     prior_doubt: float = 0.3

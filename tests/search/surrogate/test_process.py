@@ -30,9 +30,9 @@ def test_adding_trials_one_by_one_gives_the_textbook_posterior():
 
     points = inputs.points * np.sqrt(features.weights[features.feature_of])
     r = np.sqrt(5) * np.linalg.norm(points[:40, None] - points, axis=2)
-    across = (1 + r + r**2 / 3) * np.exp(-r) + inputs.trends[:40] @ inputs.trends.T
+    across = Settings.amplitude * (1 + r + r**2 / 3) * np.exp(-r) + inputs.trends[:40] @ inputs.trends.T
     solved = np.linalg.solve(across[:, :40] + covariance.noise * np.eye(40), across)
-    variance = 1 + (inputs.trends**2).sum(axis=1) - (across * solved).sum(axis=0)
+    variance = Settings.amplitude + (inputs.trends**2).sum(axis=1) - (across * solved).sum(axis=0)
     assert posterior.full
     assert posterior.mean(scores) == pytest.approx(
         inputs.expected + (scores - inputs.expected[:40]) @ solved, abs=5e-3
@@ -45,9 +45,9 @@ def test_the_gradient_is_that_of_the_loss(shape):
     features, covariance, inputs = process(shape)
     rng = np.random.default_rng(2)
     data = inputs.points[:30].astype(float), np.ones((30, 30)), rng.normal(size=30)
-    logs = rng.normal(-1, 0.5, len(features.weights) + 2)
-    numeric = approx_fprime(logs, lambda at: covariance._loss(at, *data)[0], 1e-6)
-    assert covariance._loss(logs, *data)[1] == pytest.approx(numeric, rel=1e-3, abs=1e-3)
+    surprise = rng.normal(0, 1, len(features.weights) + 2)
+    numeric = approx_fprime(surprise, lambda at: covariance._loss(at, *data)[0], 1e-6)
+    assert covariance._loss(surprise, *data)[1] == pytest.approx(numeric, rel=1e-3, abs=1e-3)
 
 
 def test_fitting_finds_the_parameter_that_matters():
