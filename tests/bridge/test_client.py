@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from kernel_tuner_bridge import Client
-from kernel_tuner_core import ProblemError, Tunable, TuningError, stop
+from kernel_tuner_core import ProblemError, Tunable, TuningError, TuningWarning, stop
 
 SCALE = """
 __kernel void scale(__global float *y, __global const float *x, int n) {
@@ -166,6 +166,14 @@ def test_a_host_on_another_machine_sends_its_source_file_and_arrays(server, tmp_
     assert y.flags.writeable and n == X.size
 
 
+def test_a_job_gets_an_array_by_rows_and_its_warning_reaches_the_caller(client):
+    source = "void second(float *out, float *a) { *out = a[1]; }"
+    by_columns = np.asfortranarray([[1, 2], [3, 4]], np.float32)
+    with pytest.warns(TuningWarning, match="by columns"):
+        out, _ = client.run_kernel("second", source, 1, [np.zeros(1, np.float32), by_columns], {})
+    assert out[0] == 2
+
+
 def test_bad_input_to_a_job_is_the_callers_own_kind_of_error(client):
     job = "scale", SCALE, 1, [], {"flaw": [0]}
     for options, cause in (
@@ -227,13 +235,13 @@ def test_ctrl_c_on_any_line_of_the_transport_leaves_a_working_session(client):
     def interrupt(frame, event, _):
         if not frame.f_code.co_filename.endswith(("link.py", "messages.py")):
             return None
-        if event == "line" and next(lines) == at:
+        if event == "line" and next(lines_left) == 0:
             raise KeyboardInterrupt
         return interrupt
 
     with client.search({"x": range(1000)}, metrics={"m": lambda record: 1}) as search:
         for at in count():
-            lines, (trial,), tracer = count(), search.ask(), sys.gettrace()
+            lines_left, (trial,), tracer = count(at, -1), search.ask(), sys.gettrace()
             try:
                 sys.settrace(interrupt)
                 search.tell(trial, 1.0)

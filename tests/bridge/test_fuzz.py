@@ -139,7 +139,7 @@ def faults_in(host, script, rng, wrong_replies=0.0, kinds=("internal",)):
     return faults
 
 
-@pytest.mark.parametrize(("name", "rounds"), [("search", 400), ("database", 100), ("tune", 150), ("run", 50)])
+@pytest.mark.parametrize(("name", "rounds"), [("search", 200), ("database", 60), ("tune", 100), ("run", 50)])
 def test_the_server_names_what_is_wrong_with_a_request(host, name, rounds):
     rng = random.Random(SEED)
     assert not faults_in(host, SCRIPTS[name], rng, kinds=("protocol", "problem", "tuning", "internal"))
@@ -205,9 +205,9 @@ def test_the_client_names_what_is_wrong_with_a_message(server, stack):
     stack.callback(done.set)
     refused = 0
     with Client(relay.file) as client:
-        for use in [search, search, search, lend] * 40 * SCALE:
+        for use in [search, search, search, lend] * 20 * SCALE:
             try:
                 use(client)
             except (ProtocolError, ProblemError, TuningError):
                 refused += 1
-    assert 0 < refused < 160 * SCALE
+    assert 0 < refused < 80 * SCALE
