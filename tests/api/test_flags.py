@@ -10,7 +10,7 @@ import pytest
 
 from kernel_tuner_core import BackendUnavailableError, ProblemError, TuningError, TuningWarning, read_results
 from kernel_tuner_core.api.flags import tune_flags
-from kernel_tuner_core.backends.program import builds, schedule
+from kernel_tuner_core.backends.program import builds, finals, schedule
 
 PROGRAM = r"""
 int printf(const char *, ...); int getchar(void); int pause(void); void abort(void);
@@ -46,6 +46,7 @@ MAKEFILE = "FLAGS = -DPAD=9\nmain: main.c\n\tgcc $(FLAGS) main.c -o main\n"
 
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(finals, "_FREE_SECONDS", 0)  # Printed costs gain nothing from further rounds.
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
     (tmp_path / "work" / "app").mkdir(parents=True)

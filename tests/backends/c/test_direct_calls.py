@@ -51,6 +51,7 @@ def test_a_read_only_array_is_not_copied_for_a_pointer_to_const(axpy):
     ],
     ids=["strided", "transposed", "byte-swapped"],
 )
+@pytest.mark.filterwarnings("ignore:Argument 1 lies in memory by columns")
 def test_any_other_layout_goes_through_a_copy(axpy, x):
     assert not ran_in_place(axpy, np.ones((2, 3), np.float32), x)
 

@@ -14,26 +14,26 @@ EXAMPLES = Path(__file__).parents[3] / "examples" / "python"
 needs_gfortran = pytest.mark.skipif(not shutil.which("gfortran"), reason="gfortran is not installed")
 
 
-def failures(source, **options):
-    """Of configurations 0, 1 and 2, the marker of each that failed."""
+def failures(source, variants, **options):
+    """The marker of each variant that failed."""
     y = np.zeros(4, np.float32)
     records, _ = tune_kernel(
-        "f", source, 4, [y], {"variant": [0, 1, 2]}, answer=[y + 1], quiet=True, **options
+        "f", source, 4, [y], {"variant": variants}, answer=[y + 1], quiet=True, **options
     )
     return {record["variant"]: record["__error__"] for record in records if "__error__" in record}
 
 
-@pytest.mark.parametrize("fault", ["throw 1", "exit(0)", "y[50000] = 1", "y[0] = y[-50000]"])
-def test_the_run_outlives_a_function_that_ends_its_process(fault):
-    source = f"""#include <stdlib.h>
-    void f(float *y) {{ for (int i = 0; i < 4; i++) y[i] = 1; if (variant == 1) {fault}; }}"""
-    assert failures(source) == {1: "RuntimeFailedConfig"}
+def test_the_run_outlives_a_function_that_ends_its_process():
+    source = """#include <stdlib.h>
+    void f(float *y) { for (int i = 0; i < 4; i++) y[i] = 1; variant; }"""
+    faults = ["throw 1", "exit(0)", "y[50000] = 1", "y[0] = y[-50000]"]
+    assert failures(source, [*faults, "0"]) == dict.fromkeys(faults, "RuntimeFailedConfig")
 
 
 @needs_gfortran
 def test_the_run_outlives_fortrans_stop():
     source = "subroutine f(y)\nreal y(4)\ny = 1\nif (variant == 1) stop\nend subroutine"
-    assert failures(source, lang="C", compiler="gfortran") == {1: "RuntimeFailedConfig"}
+    assert failures(source, [1, 0], lang="C", compiler="gfortran") == {1: "RuntimeFailedConfig"}
 
 
 @needs_gfortran
