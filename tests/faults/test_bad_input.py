@@ -3,7 +3,7 @@ import os
 import numpy as np
 import pytest
 
-from kernel_tuner_core import BackendUnavailableError, ProblemError, tune_kernel
+from kernel_tuner_core import BackendUnavailableError, ProblemError, TuningWarning, tune_kernel
 
 
 def test_a_chained_restriction_without_spaces_means_what_it_does_in_python(job):
@@ -36,7 +36,8 @@ def test_a_transposed_or_read_only_array_is_taken_as_it_is_indexed(isolate):
     y, x = np.ones((2, 3), np.int32), np.arange(6, dtype=np.int32).reshape(3, 2).T
     y.flags.writeable = False
     answer = [np.asfortranarray(1 + x * np.arange(6).reshape(2, 3)), None]
-    records, _ = tune_kernel("add", source, 6, [y, x], {"V": [1]}, answer=answer, isolate=isolate, quiet=True)
+    with pytest.warns(TuningWarning, match="by columns"):
+        records, _ = tune_kernel("add", source, 6, [y, x], {"V": [1]}, answer=answer, isolate=isolate)
     assert records[0]["status"] == "correct"
 
 

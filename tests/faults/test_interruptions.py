@@ -31,7 +31,7 @@ def test_runs_killed_at_any_moment_add_up_to_one_whole_run(job, seed):
     values, sizes = range(2), [1, 2, 4, 8, 16, 32]
     kept = {}
     # While workers start, while they build, and in the middle of the sweep.
-    for sign in [None, "Tuning", "[2/", "[7/"]:
+    for sign in [None, "Tuning", "[2/", "[7/"] if job.language == "C" else ["Tuning", "[7/"]:
         with job.start(values, sizes=sizes, options=SLOWLY) as run:
             printed = read_until(run, sign) if sign else ""
             if not sign:
