@@ -19,7 +19,7 @@ from kernel_tuner_core.search.scoring import Floats, Trace
 from kernel_tuner_core.search.stop import Stop
 from kernel_tuner_core.search.strategy import Prior
 from kernel_tuner_core.space import SearchSpace
-from kernel_tuner_core.storage.documents import FilePath
+from kernel_tuner_core.storage.documents import FilePath, as_path
 from kernel_tuner_core.storage.results import read_results
 
 
@@ -97,7 +97,7 @@ def read_spaces(
     paths: FilePath | Sequence[FilePath], objective: str | None, higher_is_better: bool | None
 ) -> dict[str, MeasuredSpace]:
     """Each under the part of its path that tells it from the others."""
-    files = [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(path) for path in paths]
+    files = [as_path(paths)] if isinstance(paths, str | os.PathLike) else [as_path(path) for path in paths]
     if not files:
         raise ProblemError("There are no spaces to compare on. Give one or more cache, T4 or KTT files.")
     absolute = [Path(os.path.normpath(file.absolute())) for file in files]

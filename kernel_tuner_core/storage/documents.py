@@ -6,6 +6,7 @@ import json
 import math
 import os
 import re
+import reprlib
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +30,13 @@ _KINDS = {dict: "an object", list: "a list", str: "text", int: "a whole number",
 _REQUIRED: Any = object()
 
 FilePath = str | os.PathLike[str]
+
+
+def as_path(path: object) -> Path:
+    """A user's name for a file, in which `~` is the home folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise ProblemError(f"Expected the name of a file, but got {reprlib.repr(path)}.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (leaves a name such as ~draft.csv alone)
 
 
 def read_plain_text(path: Path, limit: int = MAX_BYTES) -> str:

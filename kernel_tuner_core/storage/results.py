@@ -1,10 +1,8 @@
 """One reader for every format that results come in."""
 
-from pathlib import Path
-
 from kernel_tuner_core.storage import cache_format
 from kernel_tuner_core.storage.csv_results import is_csv, recorded_from_csv
-from kernel_tuner_core.storage.documents import FilePath, read_plain_text, read_text
+from kernel_tuner_core.storage.documents import FilePath, as_path, read_plain_text, read_text
 from kernel_tuner_core.storage.ktt import recorded_from_ktt
 from kernel_tuner_core.storage.recorded import Recorded
 from kernel_tuner_core.storage.t4 import recorded_from_t4
@@ -17,7 +15,7 @@ def read_results(path: FilePath) -> Recorded:
 
     A cache that was cut short gives its whole records. Any other fault raises `ProblemError`.
     """
-    path = Path(path)
+    path = as_path(path)
     if is_csv(path):
         return recorded_from_csv(read_plain_text(path), path)
     root, whole = cache_format.parse(read_text(path), path)
@@ -26,7 +24,7 @@ def read_results(path: FilePath) -> Recorded:
     if "results" in root:
         return recorded_from_t4(root)
     if "ConfigurationSpace" in root:
-        root.fail("this is a T1 problem, which holds no results. Pass it to tune_kernel_T1.")
+        root.fail("this is a T1 problem, which holds no results. Run it with `ktune tune` or tune_kernel_T1.")
     if "Results" not in root:
         root.fail("there are no results here. Expected 'cache', 'results' (T4) or 'Results' (KTT).")
     return recorded_from_ktt(root)

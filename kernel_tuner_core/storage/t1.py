@@ -13,7 +13,7 @@ from typing import Any
 
 from kernel_tuner_core.errors import ProblemError
 from kernel_tuner_core.space import Expression
-from kernel_tuner_core.storage.documents import FilePath, Node, read_json
+from kernel_tuner_core.storage.documents import FilePath, Node, as_path, read_json
 
 MAX_BYTES = 16 << 20
 MAX_VALUES = 2_000_000
@@ -65,7 +65,9 @@ class T1:
 
 
 def read_t1(path: FilePath) -> T1:
-    root = read_json(Path(path), MAX_BYTES)
+    root = read_json(as_path(path), MAX_BYTES)
+    if "ConfigurationSpace" not in root and any(key in root for key in ("cache", "results", "Results")):
+        root.fail("these are results, not a T1 problem. Read them with `ktune show` or tune_cache.")
     space = root["ConfigurationSpace"]
     parameters = _parameters(space["TuningParameters"])
     # A condition's own list of Parameters is often incomplete, so its names come from its text.

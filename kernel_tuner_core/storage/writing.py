@@ -9,7 +9,7 @@ from kernel_tuner_core.errors import ProblemError, suggestion
 from kernel_tuner_core.storage import cache_format
 from kernel_tuner_core.storage.csv_results import is_csv, write_csv
 from kernel_tuner_core.storage.directions import higher_is_better
-from kernel_tuner_core.storage.documents import FilePath, plain, replacing
+from kernel_tuner_core.storage.documents import FilePath, as_path, plain, replacing
 from kernel_tuner_core.storage.recorded import Recorded
 from kernel_tuner_core.storage.records import to_record
 from kernel_tuner_core.storage.t4 import t4_results
@@ -41,7 +41,7 @@ def format_for(path: Path, format: str | None = None) -> str:
 
 def write_results(recorded: Recorded, path: FilePath, format: str | None = None) -> None:
     """The file is replaced in one step, and gzipped if its name ends in `.gz`."""
-    path = Path(path)
+    path = as_path(path)
     format = format_for(path, format)
     if not recorded.trials:
         raise ProblemError(f"{recorded.path} holds no whole record, so there is nothing to write.")

@@ -11,7 +11,7 @@ from kernel_tuner_core.report.page.run_view import RunView
 from kernel_tuner_core.report.result import Objectives, Result
 from kernel_tuner_core.report.summary import title
 from kernel_tuner_core.report.transfer import labels, transfers
-from kernel_tuner_core.storage.documents import FilePath
+from kernel_tuner_core.storage.documents import FilePath, as_path
 
 Source = Result | FilePath
 
@@ -23,7 +23,9 @@ def write_report(
 
     `objectives` applies to the files, as in `Result.load`.
     """
-    path = Path(path)
+    if isinstance(path, Result | list | tuple):
+        raise ProblemError("write_report takes the results first, and then the name of the page.")
+    path = as_path(path)
     check_page(path)
     sources = [results] if isinstance(results, Result | str | os.PathLike) else list(results)
     if not sources:
