@@ -70,6 +70,10 @@ class Covariance:
         self._surprise: Floats = np.zeros(len(doubt))  # Standard normal, and `_spread` turns it into `_logs`.
 
     @property
+    def weights(self) -> Floats:
+        return np.asarray(np.exp(self._logs[:-2]))
+
+    @property
     def amplitude(self) -> float:
         return float(np.exp(self._logs[-2]))
 

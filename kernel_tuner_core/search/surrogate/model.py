@@ -1,7 +1,7 @@
 """Keeps the trials, and chooses the next row by what they suggest."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from kernel_tuner_core.space.grid import Rows
 
 _LEADERS = 16
 _PROMISING = 256
+_PATIENCE = 3
+_STEP_SHARE = 1 / 32  # Of a parameter's values.
 
 
 class Model:
@@ -76,13 +78,32 @@ class Model:
         goal = float(scores.min()) - self._margin
         forecast = Forecast(self._posterior.mean(scores), self._posterior.deviation(), goal)
         self._worth = np.where(self._taken, -np.inf, acquisition(forecast))
-        chosen = int(self._search.rng.choice(np.flatnonzero(self._worth == self._worth.max())))
+        if (chosen := self._small_step()) is None:
+            chosen = int(self._search.rng.choice(np.flatnonzero(self._worth == self._worth.max())))
         row = tuple(self._pool[chosen].tolist())
         self._taken[chosen] = True
         self._pending[row] = float(forecast.mean[chosen])
         self._modelled.append(row)
         self._posterior.add(chosen)
         return row
+
+    def _small_step(self) -> int | None:
+        """Once a large space stops yielding, every other trial nudges the best in a parameter that matters.
+
+        Left alone, the model would go through the endless settings of the parameters that do not.
+        """
+        if self.candidates.whole is not None or len(self) % 2 == 0 or (leader := self.leader()) is None:
+            return None
+        if leader in islice(reversed(self.costs), _PATIENCE):
+            return None
+        steps = np.abs(self._pool - leader)
+        if not len(near := np.flatnonzero((np.count_nonzero(steps, axis=1) == 1) & ~self._taken)):
+            return None
+        matters = np.bincount(self.features.columns, self._covariance.weights)
+        columns, sizes = steps[near].argmax(axis=1), steps[near].max(axis=1)
+        likeliest = np.maximum(1, _STEP_SHARE * np.array(self._search.space.counts))[columns]
+        odds = matters[columns] * sizes / likeliest / np.maximum(1, sizes / likeliest) ** 3
+        return int(self._search.rng.choice(near, p=odds / odds.sum()))
 
     def _scores(self, rows: list[Row]) -> Floats:
         scores = np.array([self._pending.get(row, np.nan) for row in rows])
