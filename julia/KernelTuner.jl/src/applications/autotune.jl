@@ -70,6 +70,7 @@ CallId(site::UInt, call::Call, key::Tuple) = CallId{typeof(call),typeof(key)}(si
 @inline function launch_settled(id::CallId, call::Call)
     choice = find_choice(id)
     (choice === nothing || choice.search !== nothing || choice.world != Base.get_world_counter()) && return false
+    choice.idle_calls > 0 && is_due!(choice) && return false
     Base.invokelatest(choice.configured, call)
     return true
 end

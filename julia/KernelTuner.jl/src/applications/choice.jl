@@ -7,6 +7,8 @@ mutable struct Choice
     @atomic world::UInt
     @atomic configured::Configured
     @atomic search::Union{Nothing,OnlineSearch}
+    "While the data has been too plain to tune on, the number of calls so far. Otherwise 0."
+    @atomic idle_calls::Int
     origin::Symbol
     result::Union{Nothing,Result}
 end
@@ -62,9 +64,10 @@ function current_choice(@nospecialize(id), site::Site, @nospecialize(call::Call)
     check_ndrange(site, call.ndrange)
     is_empty(site, call) && return nothing
     choice, key = find_choice(id), Base.invokelatest(database_key, site, id.key)
-    if choice === nothing || choice.key != key || choice.site.mode !== site.mode || !is_same_kernel(choice.site.kernel, site.kernel)
+    is_same = choice !== nothing && choice.key == key && choice.site.mode === site.mode && is_same_kernel(choice.site.kernel, site.kernel)
+    if !is_same || choice.idle_calls > 0
         choice === nothing || choice.search === nothing || end_search!(choice; finished=false)
-        choice = Base.invokelatest(choose, site, key, call)
+        choice = Base.invokelatest(choose, site, key, call, is_same ? choice.idle_calls : 0)
         # The choice lives as long as the process, and must not keep the application's arrays.
         foreach(name -> delete!(site.options, name), ("answer", "scratch"))
         @lock CHOICES_LOCK CHOICES[id] = choice
@@ -76,53 +79,62 @@ end
 "A source that is evaluated again defines another function, even if its code is the same."
 is_same_kernel(@nospecialize(a), @nospecialize(b)) = typeof(a) === typeof(b)
 
-function choose(site::Site, key::Content, @nospecialize(call::Call))
+function choose(site::Site, key::Content, @nospecialize(call::Call), idle_calls::Int)
     started = time_ns()
     haskey(site.options, "default") && default_of(site)  # A mistake in it must not wait for a miss.
     found, near = try
         Base.invokelatest(look_up, site, key)
     catch error
         error isa TuningError && site.mode !== :tune || rethrow()
-        return untuned(site, key, call, error)
+        first_choice = site.mode === :never ? configure(site, call, only(fallbacks(site, 1))) : Reference(site, call).configured
+        return untuned(site, key, first_choice, error)
     end
     found === nothing || return settled(site, key, configure(site, call, found), :database)
     site.mode === :never && return settled(site, key, configure(site, call, only(fallbacks(site, 1))), :default)
-    site.mode === :online && return Base.invokelatest(choose_online, site, key, call, near, started)
-    return Base.invokelatest(choose_offline, site, key, call, near)
+    return Base.invokelatest(choose_by_search, site, key, call, near, started, idle_calls)
 end
 
 settled(site::Site, key::Content, @nospecialize(configured::Configured), origin::Symbol, result=nothing) =
-    Choice(site, key, 0, configured, nothing, origin, result)
+    Choice(site, key, 0, configured, nothing, 0, origin, result)
 
 "An application that did not ask to wait for a search runs without a core."
-function untuned(site::Site, key::Content, @nospecialize(call::Call), error::TuningError)
-    configured = site.mode === :never ? configure(site, call, only(fallbacks(site, 1))) : reference_variant(Copies(site, call))
+function untuned(site::Site, key::Content, @nospecialize(configured::Configured), error::TuningError)
     @warn "$(site.name) runs with $(configured.configuration), untuned. $(error.message)"
     return settled(site, key, configured, :default)
 end
 
-function choose_offline(site::Site, key::Content, @nospecialize(call::Call), near::Vector{Any})
-    reply = sweep(site, call, near)
+function choose_by_search(site::Site, key::Content, @nospecialize(call::Call), near::Vector{Any}, started::UInt64, idle_calls::Int)
+    has_answer = haskey(site.options, "answer")
+    has_answer && site.mode === :tune && return choose_offline(site, key, call, site.options["answer"], near)
+    reference = Reference(site, call)
+    if reference.is_idle && !has_answer
+        idle_calls == 0 && @warn "$(site.name) changes no array on this call's data, so a wrong variant would pass. It runs with " *
+                                 "$(reference.configured.configuration) until a call brings other data. To tune now, give answer=."
+        return Choice(site, key, 0, reference.configured, nothing, max(1, idle_calls), :default, nothing)
+    end
+    site.mode === :tune && return choose_offline(site, key, call, reference.expected, near)
+    options = online_options(site, reference, near)
+    session = try
+        open_session(site.run.parameters, options)
+    catch error
+        error isa TuningError || rethrow()
+        return untuned(site, key, reference.configured, error)
+    end
+    return Choice(site, key, 0, reference.configured, OnlineSearch(session, site, reference, started), 0, :exploring, nothing)
+end
+
+function choose_offline(site::Site, key::Content, @nospecialize(call::Call), @nospecialize(answer), near::Vector{Any})
+    reply = sweep(site, call, answer, near)
     result = result_from(site.run, reply, "time")
     remember(site, key, result.configuration, result.best.time, reply["results"])
     return settled(site, key, configure(site, call, result.configuration), :tuned, result)
 end
 
-function choose_online(site::Site, key::Content, @nospecialize(call::Call), near::Vector{Any}, started::UInt64)
-    options = online_options(site, call, near)
-    session = try
-        open_session(site.run.parameters, options)
-    catch error
-        error isa TuningError || rethrow()
-        return untuned(site, key, call, error)
-    end
-    search = try
-        OnlineSearch(session, site, call, started)
-    catch
-        close(session)
-        rethrow()
-    end
-    return Choice(site, key, 0, search.leader, search, :exploring, nothing)
+"Count a call whose choice waits for other data. Calls 2, 4, 8 and so on look again."
+function is_due!(choice::Choice)
+    ispow2(@atomic choice.idle_calls += 1) || return false
+    @atomic choice.world = UInt(0)
+    return true
 end
 
 "The application's work is done even if the core has gone."

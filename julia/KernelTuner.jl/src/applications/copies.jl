@@ -1,7 +1,5 @@
 # Launching a variant on guarded copies of a call's arguments, so that a bad one cannot touch the real ones.
 
-const MOST_FALLBACKS = 32
-
 struct Copies
     site::Site
     call::Call
@@ -40,18 +38,20 @@ function warm_up(copies::Copies, @nospecialize(configured::Configured))
     end
 end
 
-"An item for each argument, from `values`, with `nothing` where there is nothing to check."
-function checked(copies::Copies, values::Vector{Any}, @nospecialize(scratch))
-    scratch, arguments = as_list(scratch isa Tuple ? scratch : (scratch,)), as_list(copies.call.arguments)
+"For each argument, whether variants must agree on it."
+function checked(@nospecialize(call::Call), @nospecialize(scratch))
+    scratch, arguments = as_list(scratch isa Tuple ? scratch : (scratch,)), as_list(call.arguments)
     for item in scratch
         any(argument -> argument === item, arguments) ||
             throw(ProblemError("scratch holds $(summary(item)), which is not an argument of this call."))
     end
-    is_checked(i) = copies.held[i] !== nothing && !any(item -> item === arguments[i], scratch)
-    return Any[is_checked(i) ? values[i] : nothing for i in eachindex(arguments)]
+    return Bool[!is_immutable(argument) && !any(item -> item === argument, scratch) for argument in arguments]
 end
 
-outputs(copies::Copies) = Any[buffer === nothing ? nothing : contents(buffer) for buffer in copies.held]
+"Whether the last launch changed none of the checked arguments. On such data a variant that does nothing looks right."
+function is_idle(copies::Copies, is_checked::Vector{Bool})
+    return any(is_checked) && !any(i -> is_checked[i] && inspect(copies.held[i])["changed"]::Bool, eachindex(is_checked))
+end
 
 "Throws `VariantFailure` unless the last launch left what is `expected`."
 function check(copies::Copies, expected::Vector{Any})
@@ -68,33 +68,3 @@ function check(copies::Copies, expected::Vector{Any})
 end
 
 bound(@nospecialize(given), position::Int) = Float64(something(given isa Union{Tuple,AbstractVector} ? given[position] : given, NaN))
-
-"The configuration that others are checked against: the default, or else the first that runs and gives the `answer`."
-function reference_variant(copies::Copies)
-    (; site, call) = copies
-    expected, candidates = given_answer(copies), fallbacks(site, MOST_FALLBACKS)
-    for configuration in candidates
-        configured = configure(site, call, configuration)
-        try
-            warm_up(copies, configured)
-            check(copies, expected)
-            return configured
-        catch error
-            error isa VariantFailure || rethrow()
-            # From inside the catch, so that Julia shows the kernel's own exception and backtrace as the cause.
-            configuration === candidates[end] && throw(TuningError("$(site.name) fails with $configuration: $(error.message)\n" *
-                "There is no configuration to check the others against. Give one that works in default=."))
-        end
-    end
-end
-
-function given_answer(copies::Copies)
-    (; site, call, held) = copies
-    answer = get(site.options, "answer", ntuple(Returns(nothing), length(held)))
-    answer isa Function && (answer = computed(answer, site.run, as_list(call.arguments)))
-    if !(answer isa Union{Tuple,AbstractVector}) || eltype(answer) <: Number || length(answer) != length(held)
-        throw(ProblemError("answer is $(summary(answer)). Give an item for each of the $(length(held)) arguments, " *
-                           "and `nothing` for those that need no check."))
-    end
-    return as_list(answer)
-end

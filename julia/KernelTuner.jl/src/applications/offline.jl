@@ -14,13 +14,13 @@ function search_options(site::Site, near::Vector{Any})
 end
 
 "The core's reply to `tune`. `extra` adds to the site's options."
-function sweep(site::Site, @nospecialize(call::Call), near::Vector{Any}, @nospecialize(extra::Pair...))
+function sweep(site::Site, @nospecialize(call::Call), @nospecialize(answer), near::Vector{Any}, @nospecialize(extra::Pair...))
     options = merge!(search_options(site, near), content(extra...))
     for name in ("atol", "rtol", "quiet", "isolate", "timeout")
         haskey(site.options, name) && get!(options, name, site.options[name])
     end
     options["block_size_names"] = get(site.options, "workgroupsize", nothing)
-    options["answer"] = get(() -> reference_answer(site, call), site.options, "answer")
+    options["answer"] = answer
     isolated = get(options, "isolate", false)
     if isolated || site.platform.backend === nothing
         options["compiler_options"] = [platform_option(site.platform)]
@@ -30,12 +30,6 @@ function sweep(site::Site, @nospecialize(call::Call), near::Vector{Any}, @nospec
     space = Any[parameter.name => parameter.values for parameter in site.run.parameters]
     size = something(call.ndrange, 1)
     return request("tune", isolated ? site.source : site.kernel, size, call.arguments, space, options)[2]
-end
-
-function reference_answer(site::Site, @nospecialize(call::Call))
-    copies = Copies(site, call)
-    reference_variant(copies)
-    return Any[deepcopy(output) for output in checked(copies, outputs(copies), get(site.options, "scratch", ()))]
 end
 
 function platform_option(platform::Platform)

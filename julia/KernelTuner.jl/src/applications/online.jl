@@ -8,6 +8,7 @@ const CLEAR_LOSS = 1.5
 
 mutable struct OnlineSearch
     const session::Session
+    const reference::Reference
     const share::Float64
     const started::UInt64
     const lock::ReentrantLock
@@ -22,22 +23,21 @@ mutable struct OnlineSearch
     is_duel::Bool
 end
 
-function OnlineSearch(session::Session, site::Site, @nospecialize(call::Call), started::UInt64)
-    copies = Copies(site, call)
-    leader = reference_variant(copies)
-    time = middle(Float64[launch_on(copies, leader) for _ in 1:ONLINE_SAMPLES])
-    return OnlineSearch(session, get(site.options, "share", 1), started, ReentrantLock(), time_ns() - started, leader, time, nothing, false)
+function OnlineSearch(session::Session, site::Site, reference::Reference, started::UInt64)
+    leader, share = reference.configured, get(site.options, "share", 1)
+    time = middle(Float64[launch_on(reference.copies, reference.configured) for _ in 1:ONLINE_SAMPLES])
+    return OnlineSearch(session, reference, share, started, ReentrantLock(), time_ns() - started, leader, time, nothing, false)
 end
 
-function online_options(site::Site, @nospecialize(call::Call), near::Vector{Any})
-    options = get(site.options, "isolate", false) ? content("restrictions" => screened(site, call, near)) : search_options(site, near)
+function online_options(site::Site, reference::Reference, near::Vector{Any})
+    options = get(site.options, "isolate", false) ? content("restrictions" => screened(site, reference, near)) : search_options(site, near)
     options["name"], options["device"] = site.name, device_name(site.platform)
     return options
 end
 
 "A restriction to the configurations that have passed in a worker, where a crash or a hang costs nothing."
-function screened(site::Site, @nospecialize(call::Call), near::Vector{Any})
-    records = sweep(site, call, near, "iterations" => 1)["results"]
+function screened(site::Site, reference::Reference, near::Vector{Any})
+    records = sweep(site, reference.copies.call, reference.expected, near, "iterations" => 1)["results"]
     passed = Set{Any}(native_configuration(site.run, record) for record in records if record["status"] == "correct")
     names = parameter_names(site.run)
     return record -> named_tuple(names, Any[record[name] for name in names]) in passed
@@ -50,11 +50,17 @@ function explore!(@nospecialize(work), search::OnlineSearch, site::Site, @nospec
     started = time_ns()
     search.trial === nothing && (search.trial = ask(search.session))
     search.trial === nothing && return false
-    copies, configured = Copies(site, call), nothing
-    expected = checked(copies, as_list(call.arguments), scratch)  # These arrays, once the real work is done.
+    copies, is_checked, configured = Copies(site, call), checked(call, scratch), nothing
+    # These arrays, once the real work is done.
+    expected = Any[is_checked[i] ? call.arguments[i] : nothing for i in eachindex(is_checked)]
     outcome = or_failure() do
         configured = configure(site, call, search.trial.configuration)
         warm_up(copies, configured)
+        if is_idle(copies, is_checked)
+            # As when a loop computes the same output again. The first call's data can tell more.
+            warm_up(search.reference.copies, configured)
+            check(search.reference.copies, search.reference.expected)
+        end
         search.is_duel ? duel!(search, copies, configured) : sample(search, copies, configured)
     end
     search.explored += time_ns() - started
