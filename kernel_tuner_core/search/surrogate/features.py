@@ -22,6 +22,7 @@ _FEW_PARAMETERS = 8
 # Hardware favours powers of two in sizes that reach a warp or a cache line, far more than in small factors.
 _HARDWARE_SIZE = 32
 _LONG_RANGE = 5
+_LONG_ORDER_FACTOR = 8
 
 
 class Features:
@@ -76,6 +77,8 @@ def _describe(values: Sequence[Any], roundness: Floats, settings: Settings) -> I
         yield _positions(values), settings.order_weight
         if count <= _MAX_ONE_HOT:
             yield _identities(count), settings.identity_weight
+        else:  # The logarithm alone would crowd most of a long range into one end.
+            yield _places(values), _LONG_ORDER_FACTOR * settings.order_weight
         if roundness.any():
             yield (roundness > 0).astype(float), settings.roundness_weight
             yield _stretched([(int(v) & -int(v)).bit_length() for v in values]), settings.alignment_weight
@@ -85,6 +88,10 @@ def _positions(values: Sequence[Any]) -> Floats:
     """Sizes act by their ratios. Where there is a zero or a negative number, only the order is trusted."""
     if min(values) > 0:
         return _stretched([math.log2(value) for value in values])
+    return _places(values)
+
+
+def _places(values: Sequence[Any]) -> Floats:
     return _stretched(np.argsort(sorted(range(len(values)), key=values.__getitem__)))
 
 
