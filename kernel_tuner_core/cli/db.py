@@ -63,7 +63,7 @@ def list_entries(
 @app.command()
 def remove(
     ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="As `ktune db list` prints them.")
+        list[str] | None, typer.Argument(metavar="ID", help="As `ktune db list` prints them.")
     ] = None,
     database: _File = None,
     name: _Name = None,
