@@ -67,5 +67,6 @@ function git_source(repository::String, revision::String, folder::String)
     over_ssh = match(r"^([^/]+@[^/:]+):(.*)$", repository)
     url = occursin("://", repository) ? repository :
           over_ssh !== nothing ? "ssh://$(over_ssh[1])/$(over_ssh[2])" : file_url(abspath(folder, repository))
-    return "git+$url" * (isempty(revision) ? "" : "@$revision")
+    # The pip that comes with Python 3.11 refuses such a URL without a host.
+    return "git+" * replace(url, r"^file:///" => "file://localhost/") * (isempty(revision) ? "" : "@$revision")
 end
