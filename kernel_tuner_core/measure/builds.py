@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from kernel_tuner_core.errors import BackendUnavailableError
 from kernel_tuner_core.measure.backend import Backend
 from kernel_tuner_core.measure.build_cache import BuildCache
 from kernel_tuner_core.measure.device import DeviceInfo, DeviceLostError, VariantError
@@ -46,6 +47,13 @@ class Builds:
         self._lock = threading.Lock()
         self._closed = False
 
+    def open(self) -> None:
+        """Start a compiler now rather than for the first build. Raises if it does not work."""
+        try:
+            self._threads.submit(self._identify).result()
+        except VariantError as error:
+            raise BackendUnavailableError(f"The compiler does not start. {error}") from None
+
     def start(self, variants: Iterable[Variant]) -> None:
         for variant in variants:
             future = self._futures.pop(variant, None) or self._threads.submit(self._binary, variant)
@@ -72,8 +80,11 @@ class Builds:
             compiler.close()
         self._cache.trim()
 
-    def _binary(self, variant: Variant) -> Binary:
+    def _identify(self) -> None:
         self._identity = self._identity or self._call("identity", timeout=self._patience.at_first)
+
+    def _binary(self, variant: Variant) -> Binary:
+        self._identify()
         if cached := self._cache.get(self._identity, variant):
             return cached
         started = time.perf_counter()

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -73,3 +74,14 @@ def test_a_folder_for_temporary_files_that_cannot_be_written_is_named(job, monke
     with pytest.raises(BackendUnavailableError, match=r"/dev/null.*TMPDIR"):
         job.tune()
     assert not job.processes()
+
+
+@pytest.mark.parametrize("job", ["Vulkan"], indirect=True)
+def test_a_worker_whose_compiler_is_broken_is_left_out(job):
+    real = shutil.which("glslang") or shutil.which("glslangValidator")
+    compiler = job.folder / "glslang"
+    compiler.write_text(f'#!/bin/sh\nmkdir first 2> /dev/null && exit 1\nexec {real} "$@"\n')
+    compiler.chmod(0o755)
+    with pytest.warns(TuningWarning, match="A worker is left out.*does not run"):
+        records = job.tune([1, 2], compiler=compiler, parallel=2)
+    assert [record["status"] for record in records] == ["correct"] * 2

@@ -72,7 +72,8 @@ class Station:
                 )
         method = replace(job.method, observers=job.observers_on(self._number), isolate=True)
         self._evaluator = Evaluator(problem, job.parameters, method)
-        builds = self._evaluator.stager.builds
+        if builds := self._evaluator.stager.builds:
+            builds.open()  # A machine whose compiler is broken is then left out, and ends no run.
         return Opened(self._evaluator.device, host, builds.workers if builds else 0)
 
     def ping(self) -> None:
