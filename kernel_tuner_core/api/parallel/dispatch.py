@@ -67,7 +67,8 @@ class Dispatcher:
     def _work(self, post: Post) -> None:
         try:
             while turn := self._next(post):
-                if not (self._try(post, *turn) or self._stopped or self._pool.refill(post)):
+                there = self._try(post, *turn)
+                if not (there or self._stopped or self._pool.refill(post, lambda: not self._stopped)):
                     self._retire(post)
                     return
         except BaseException as error:

@@ -66,8 +66,8 @@ class Pool:
                 post.close()
         self.say_warnings()
 
-    def refill(self, post: Post) -> bool:
-        """Whether a lost station could be replaced."""
+    def refill(self, post: Post, needed: Callable[[], bool] = lambda: True) -> bool:
+        """Whether a lost station could be replaced. If not, that is said only while it is still `needed`."""
         try:
             post.open()
             if post.opened.device.name == self._kind:
@@ -76,7 +76,8 @@ class Pool:
         except (TuningError, ProblemError) as error:
             reason = str(error)
         post.close()
-        self.warn(f"A lost worker could not be replaced. {reason}")
+        if needed():
+            self.warn(f"A lost worker could not be replaced. {reason}")
         return False
 
     def warn(self, message: str) -> None:
