@@ -9,7 +9,7 @@
 
 #define SPECIES 61
 #define CELLS 512
-#define SMOOTHINGS 12
+#define SMOOTHINGS 6
 
 static double amount[SPECIES][CELLS];
 
@@ -24,8 +24,7 @@ static double amount[SPECIES][CELLS];
 #define MECHANISM(n) \
     __attribute__((noinline)) static void mechanism_##n(const double *y, double *change) { \
         MANY(2 * n) MANY(2 * n + 1) }
-#define MECHANISMS(DO) \
-    DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11) DO(12) DO(13)
+#define MECHANISMS(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6)
 #define CALL(n) mechanism_##n(y, change);
 
 MECHANISMS(MECHANISM)
