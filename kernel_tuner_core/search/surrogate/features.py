@@ -111,7 +111,7 @@ def _roundness(values: Sequence[Any]) -> Floats:
     if not is_round.any():
         return is_round
     reach = math.sqrt(min(max(values), _HARDWARE_SIZE) / _HARDWARE_SIZE)
-    return is_round * min(-math.log(is_round.mean()), 1.5) * reach
+    return np.asarray(is_round * min(-math.log(is_round.mean()), 1.5) * reach)
 
 
 def _extremeness(values: Sequence[Any]) -> Floats:

@@ -27,7 +27,7 @@ def normal_scores(costs: Floats) -> Floats:
 
 
 def _standardised(scores: Floats) -> Floats:
-    return (scores - scores.mean()) / float(scores.std() or 1.0)
+    return np.asarray((scores - scores.mean()) / float(scores.std() or 1.0))
 
 
 def blended(costs: Floats, rng: np.random.Generator) -> Floats:
