@@ -38,8 +38,9 @@ class Method:
     isolate: bool = True
     flush_cache: bool = False
     rule: Callable[[float, Sequence[float], Callable[[float], bool]], int] = samples_wanted
-    """When to stop sampling, if `iterations` does not say."""
+    """When to stop sampling, if `iterations` does not say. If it wants no sample, the warm-up stands in."""
     brief_finals: bool = False
+    """Whether the finals have the fewest finalists and rounds that give a verdict."""
 
 
 @dataclass(frozen=True)
@@ -199,7 +200,7 @@ class Evaluator:
             else:
                 samples += self.launch(variant, count, variant.changed)
         values = {
-            "time": median(samples),
+            "time": median(samples or [variant.warm_up]),
             **values,
             **variant.staged.values(),
             **observation.results(observers),

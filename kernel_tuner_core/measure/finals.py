@@ -52,7 +52,10 @@ Raced = list[list[float]] | Dropout | None
 
 def decide(session: Session, evaluator: Evaluator, *, stored: bool) -> Verdict | None:
     """None if there is nothing to time again. With `stored`, an earlier run's finals count."""
-    return decide_by(partial(race, evaluator), session, evaluator.method.metrics, stored=stored)
+    method = evaluator.method
+    return decide_by(
+        partial(race, evaluator), session, method.metrics, stored=stored, brief=method.brief_finals
+    )
 
 
 def decide_by(
@@ -62,10 +65,11 @@ def decide_by(
     *,
     stored: bool,
     devices: int = 1,
+    brief: bool = False,
 ) -> Verdict | None:
     """`racing` is `race` on some device. `devices` is how many shared the sweep, and so shortened it."""
     spent = sum(outcome.spent.total for _, outcome in session.history) / 1000
-    seconds = max(_FREE_SECONDS, _SHARE_OF_RUN * spent / devices)
+    seconds = 0.0 if brief else max(_FREE_SECONDS, _SHARE_OF_RUN * spent / devices)
     while finalists := _finalists(session, metrics, seconds):
         rounds = {len(finalist.outcome.final_samples) for finalist in finalists}
         if stored and len(rounds) == 1 and 0 not in rounds:

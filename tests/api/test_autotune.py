@@ -54,6 +54,21 @@ def test_online_each_call_does_the_work_once_and_tries_one_configuration():
     assert online.results[0].best.configuration == {"V": 5}
 
 
+@pytest.mark.parametrize(("surcharge", "samples"), [(0, 0), (100, 1)])
+def test_online_a_hopeless_warm_up_is_believed_only_if_earlier_ones_were_true(surcharge, samples):
+    source = f"float f(int *y) {{ static int warm; y[0]++; return V + (warm++ ? 0 : {surcharge}); }}"
+    online = autotune(Kernel("f", source), {"V": [10, 11, 12, 50, 9]}, mode="online", database=False)
+    for _ in range(8):
+        online(np.zeros(1, np.int32))
+    (result,) = online.results
+    slowest = next(tried.outcome for tried in result.trials if tried.configuration == {"V": 50})
+    assert (len(slowest.samples), slowest.values["time"], result.best.configuration) == (
+        samples,
+        50,
+        {"V": 9},
+    )
+
+
 def test_a_leader_must_also_pass_on_the_present_data():
     online = autotune(KERNEL, {"V": [9, 3, 7]}, mode="online", database=False)
     call(online)

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernel_tuner_core.api.autotuning.exploration import Exploration, TooPlainError
 from kernel_tuner_core.api.autotuning.launching import Launcher
-from kernel_tuner_core.api.autotuning.sampling import sparing_samples
+from kernel_tuner_core.api.autotuning.sampling import SparingRule
 from kernel_tuner_core.api.plan import Plan
 from kernel_tuner_core.api.remembering import Memory
 from kernel_tuner_core.api.resolution import Resolved
@@ -98,7 +98,7 @@ class Choice:
         return Exploration(
             resolved.detached(launcher.bench.device, isolate=isolate),
             policy.space,
-            replace(method, rule=sparing_samples, brief_finals=True) if policy.mode == "online" else method,
+            replace(method, rule=SparingRule(), brief_finals=True) if policy.mode == "online" else method,
             replace(policy.plan, priors=memory.priors() if memory else ()),
             policy.default,
             notes=cache_folder() / "unfinished" / f"{name}.json" if name else None,
