@@ -51,7 +51,7 @@ def measure(
 
         def begin(device: DeviceInfo) -> tuple[Session, Journal | None]:
             fitted = _fitted(space, problem, device)
-            journal = cache and stack.enter_context(_journal(cache, problem, fitted, method, device))
+            journal = stack.enter_context(_journal(cache, problem, fitted, method, device)) if cache else None
             return stack.enter_context(plan.session(fitted, method, journal)), journal
 
         if workers == 0:

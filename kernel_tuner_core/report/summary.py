@@ -148,7 +148,7 @@ def closing_lines(result: Result) -> list[str]:
         lines.append(f"Measured again, the winner has {name} = {estimate} (95% interval {low} to {high}).")
     counts = counts_text(tried.outcome for tried in result.trials)
     took = f" in {duration_text(result.seconds)}" if result.seconds else ""
-    return [*lines, f"{len(result.trials)} trials{took}: {counts}."]
+    return [*lines, f"{len(result.trials)} trial{'s' * (len(result.trials) != 1)}{took}: {counts}."]
 
 
 def duration_text(seconds: float) -> str:

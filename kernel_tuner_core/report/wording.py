@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 def value_text(name: str, value: Any) -> str:
     if isinstance(value, float | np.floating):
-        text = f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+        text = f"{value:.0f}" if 1000 <= abs(float(value)) < 1e9 else f"{value:.4g}"
     else:
         text = printable(str(value))
     return f"{text} ms" if name == "time" else text

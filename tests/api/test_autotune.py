@@ -62,11 +62,8 @@ def test_online_a_hopeless_warm_up_is_believed_only_if_earlier_ones_were_true(su
         online(np.zeros(1, np.int32))
     (result,) = online.results
     slowest = next(tried.outcome for tried in result.trials if tried.configuration == {"V": 50})
-    assert (len(slowest.samples), slowest.values["time"], result.best.configuration) == (
-        samples,
-        50,
-        {"V": 9},
-    )
+    assert (len(slowest.samples), slowest.values["time"]) == (samples, 50)
+    assert (result.best.configuration, len(result.best.outcome.final_samples)) == ({"V": 9}, 6)
 
 
 def test_a_leader_must_also_pass_on_the_present_data():

@@ -15,9 +15,13 @@ CONVERSATIONS = sorted(Path(__file__).parent.glob("conversations/*/*.jsonl"))
 
 def covers(actual, recorded):
     if isinstance(recorded, dict):
-        return isinstance(actual, dict) and all(k in actual and covers(actual[k], v) for k, v in recorded.items())
+        return isinstance(actual, dict) and all(
+            k in actual and covers(actual[k], v) for k, v in recorded.items()
+        )
     if isinstance(recorded, list):
-        return isinstance(actual, list) and len(actual) == len(recorded) and all(map(covers, actual, recorded))
+        return (
+            isinstance(actual, list) and len(actual) == len(recorded) and all(map(covers, actual, recorded))
+        )
     return recorded == "*" or (actual == recorded and type(actual) is type(recorded))
 
 

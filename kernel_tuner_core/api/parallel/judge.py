@@ -1,7 +1,8 @@
 """Outcomes from many stations, for the one loop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from kernel_tuner_core.api.failures import stop_if_unbuildable
 from kernel_tuner_core.api.parallel.dispatch import MOST_LOSSES, Dispatcher
@@ -27,7 +28,7 @@ class PoolJudge:
         if device.is_cpu and len({station.host for station in opened}) < len(opened):
             self.title = f"Workers share a processor, so only the finals are timed undisturbed.\n{self.title}"
         self.problem_size = job.problem.kernels[0].geometry.size.given
-        self.device = {
+        self.device: Mapping[str, Any] = {
             "device_name": device.name,
             **device.details,
             "workers": [

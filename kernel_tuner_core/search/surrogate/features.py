@@ -99,7 +99,7 @@ def _identities(count: int) -> Floats:
     """Points one apart from each other: exactly, or for very many values nearly."""
     if count <= _MAX_ONE_HOT:
         return np.eye(count) * math.sqrt(0.5)
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (min(count, 4096), _MAX_ONE_HOT))
+    signs: Floats = np.random.default_rng(0).choice([-1.0, 1.0], (min(count, 4096), _MAX_ONE_HOT))
     return signs * math.sqrt(0.5 / _MAX_ONE_HOT)
 
 
