@@ -100,7 +100,7 @@ def _identities(count: int) -> Floats:
     if count <= _MAX_ONE_HOT:
         return np.eye(count) * math.sqrt(0.5)
     signs: Floats = np.random.default_rng(0).choice([-1.0, 1.0], (min(count, 4096), _MAX_ONE_HOT))
-    return signs * math.sqrt(0.5 / _MAX_ONE_HOT)
+    return np.asarray(signs * math.sqrt(0.5 / _MAX_ONE_HOT))
 
 
 def _roundness(values: Sequence[Any]) -> Floats:
