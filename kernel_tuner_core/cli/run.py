@@ -14,7 +14,7 @@ from kernel_tuner_core.compat import aliases
 def run(
     script: Annotated[str, typer.Argument(metavar="SCRIPT", help="A Python file or, with -m, a module.")],
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGUMENTS]...", help="Passed to the script as they are.")
+        list[str] | None, typer.Argument(metavar="ARGUMENTS", help="Passed to the script as they are.")
     ] = None,
     as_module: Annotated[bool, typer.Option("-m", help="Run a module, as `python -m` does.")] = False,
 ) -> None:

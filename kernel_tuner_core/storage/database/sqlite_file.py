@@ -133,7 +133,7 @@ class SqliteFile:
     def _damaged(self, cause: str) -> ProblemError:
         return ProblemError(
             f"{self._path} is damaged, or is no tuning database: {cause}. It was left untouched. "
-            "Move it away to start afresh, or name another file."
+            "Name another file or, if it was a database, move it away to start afresh."
         )
 
 
