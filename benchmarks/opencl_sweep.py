@@ -2,9 +2,9 @@
 
 sweeps.py says how it is timed. Both tuners must see the same driver, so name one in OCL_ICD_VENDORS.
 
-The ratio depends on where the time goes, so there are two kernels. The textbook one reads global memory in its
-inner loop. The tiled one goes through local memory, and its barriers make it dearer to build. Each has every
-parameter in its source, so that no two configurations share a build.
+The ratio depends on where the time goes, so there are two kernels. The textbook one reads global memory in
+its inner loop. The tiled one goes through local memory, and its barriers make it dearer to build. Each has
+every parameter in its source, so that no two configurations share a build.
 """
 
 from sweeps import compare, parser_for

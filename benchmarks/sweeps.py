@@ -1,8 +1,8 @@
 """Timing one tuning script under Kernel Tuner and under this package, for c_sweep.py and opencl_sweep.py.
 
-Both run the same script, with their default settings, and differ only in the import. Each run is a new process
-in a new folder, with every cache empty, and is timed from start to exit. The runs alternate, and the medians are
-compared. The winners of all runs are then timed against each other in one process.
+Both run the same script, with their default settings, and differ only in the import. Each run is a new
+process in a new folder, with every cache empty, and is timed from start to exit. The runs alternate, and
+the medians are compared. The winners of all runs are then timed against each other in one process.
 """
 
 import argparse

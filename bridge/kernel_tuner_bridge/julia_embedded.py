@@ -1,4 +1,4 @@
-"""Julia inside this process, through juliacall. The messages are those of the socket, and arrays are shared."""
+"""Julia inside this process, through juliacall. It takes the socket's messages, and shares arrays."""
 
 import ctypes
 from collections.abc import Mapping

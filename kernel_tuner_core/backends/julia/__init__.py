@@ -51,7 +51,7 @@ def _embedding(julia: Installation) -> dict[str, str]:
 
 
 def _open(julia: Installation, settings: Mapping[str, Any]) -> Device:
-    # A worker has imported juliacall first. Importing it this late can fail on a library that Python has loaded.
+    # A worker has imported juliacall first. This late, that could fail on a library that Python has loaded.
     route = "juliacall" if julia.embeddable and "juliacall" in sys.modules else "julia"
     device: Device = entry_points(group=HOSTS_GROUP)[route].load().open_device(julia, settings)
     return device
