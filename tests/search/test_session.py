@@ -103,7 +103,6 @@ def test_a_trial_may_still_be_told_after_the_stop():
         ((lambda progress: progress.trials > 8) & Time(2), 9, 100),
         ([Trials(50), NoImprovement(1)], 22, 50),
     ],
-    ids=str,
 )
 def test_stop_conditions(stop, trials, expected):
     session = open_session(SPACE, strategy="brute_force", stop=stop, simulated=True)
