@@ -25,7 +25,7 @@ demo: setup
 	fi
 
 test: lint
-	$(WITH_TOOLS) pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+	$(WITH_TOOLS) pytest -n 3 --dist loadfile --no-loadscope-reorder $(PYTEST_FLAGS)
 
 lint: setup
 	$(WITH_TOOLS) ruff check . && ruff format --check . && mypy && lint-imports

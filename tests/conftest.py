@@ -24,6 +24,11 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that a parallel run does not end with one process waiting for Julia."""
+    items.sort(key=lambda item: "julia" not in item.path.parent.name)
+
+
 @cache
 def _why_no_gpu():
     try:

@@ -141,6 +141,14 @@ def _verdict(finalists: Sequence[_Finalist], samples: Sequence[Sequence[float]],
     costs = [
         [finalist.cost(time) for time in times] for finalist, times in zip(finalists, samples, strict=True)
     ]
+    winner, ties = winner_and_ties(costs)
+    values = [-cost if session.objectives[0].maximize else cost for cost in costs[winner]]
+    tied = tuple(finalists[at].trial for at in ties)
+    return Verdict(finalists[winner].trial, tied, median(values), median_interval(values))
+
+
+def winner_and_ties(costs: Sequence[Sequence[float]]) -> tuple[int, list[int]]:
+    """Their places among the finalists, of which the first led the sweep."""
     # The sweep's leader keeps its place unless it is steadily or far behind, so noise reorders no equals.
     challengers = [
         at
@@ -148,6 +156,4 @@ def _verdict(finalists: Sequence[_Finalist], samples: Sequence[Sequence[float]],
         if beats(own, costs[0], by=0) or median(costs[0]) - median(own) > (MARGIN - 1) * abs(median(own))
     ]
     winner = min(challengers, key=lambda at: median(costs[at]), default=0)
-    ties = [f.trial for at, f in enumerate(finalists) if at != winner and not beats(costs[winner], costs[at])]
-    values = [-cost if session.objectives[0].maximize else cost for cost in costs[winner]]
-    return Verdict(finalists[winner].trial, tuple(ties), median(values), median_interval(values))
+    return winner, [at for at, own in enumerate(costs) if at != winner and not beats(costs[winner], own)]

@@ -1,15 +1,15 @@
 """A result from a file: the same winner, ties and interval as the run that wrote it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
 from kernel_tuner_core.errors import ProblemError, TuningError, suggestion
-from kernel_tuner_core.measure.confidence import beats, median_interval
-from kernel_tuner_core.measure.finals import MOST_FINALISTS
+from kernel_tuner_core.measure.confidence import median_interval
+from kernel_tuner_core.measure.finals import MOST_FINALISTS, winner_and_ties
 from kernel_tuner_core.measure.sampling import MARGIN
 from kernel_tuner_core.report.result import Objectives, Result, Tried
 from kernel_tuner_core.report.wording import counts_text
@@ -109,7 +109,7 @@ def _after_finals(result: Result) -> Result:
     # A resumed cache also holds the samples of earlier finalists, which may since have been left behind.
     finalists = [leader, *filter(near, finalists[1:])][:MOST_FINALISTS]
     costs = [[sign * value_at(time) for time in tried.outcome.final_samples] for tried in finalists]
-    winner, ties = _winner_and_ties(costs)
+    winner, ties = winner_and_ties(costs)
     values = [sign * cost for cost in costs[winner]]
     return replace(
         result,
@@ -118,12 +118,6 @@ def _after_finals(result: Result) -> Result:
         estimate=median(values),
         interval=median_interval(values),
     )
-
-
-def _winner_and_ties(costs: Sequence[Sequence[float]]) -> tuple[int, list[int]]:
-    challengers = [at for at, own in enumerate(costs) if beats(own, costs[0])]
-    winner = min(challengers, key=lambda at: median(costs[at]), default=0)
-    return winner, [at for at, own in enumerate(costs) if at != winner and not beats(costs[winner], own)]
 
 
 def _value_of_time(result: Result) -> Callable[[float], float] | None:

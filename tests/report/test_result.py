@@ -27,6 +27,11 @@ def xs(trials):
     return [tried.configuration["x"] for tried in trials]
 
 
+def test_a_loaded_leader_that_was_far_behind_in_the_finals_loses_without_a_sign_test():
+    result = load(passed(1.0, [2, 2, 2, 2, 0.9, 0.9]), passed(1.01, [1] * 6))
+    assert (result.best.configuration, xs(result.ties)) == ({"x": 1}, [0])
+
+
 def test_a_cache_gives_the_verdict_of_the_run_that_wrote_it(tmp_path):
     # The function reports its own time. x=0 is lucky in the search, and slow when it is measured again.
     source = """#include <stdlib.h>

@@ -59,6 +59,7 @@ class Autotuned:
         self._ignored = [position_of(name, names) for name in scratch]
         self._readers: dict[tuple[type, ...], list[tuple[int, Reader]]] = {}
         self._settled: dict[Hashable, Bound] = {}
+        self._recent: tuple[Hashable, Bound] | None = None
         self._sites: dict[Hashable, _Site] = {}
         self._choices: dict[Key, Choice] = {}
         self._launchers: dict[Hashable, Launcher] = {}
@@ -66,7 +67,12 @@ class Autotuned:
 
     def __call__(self, *arguments: Any) -> Any:
         signature = self._signature(arguments)
-        return (self._settled.get(signature) or self._unsettled(signature, arguments))(*arguments)
+        # Comparing with the last call's is quicker than hashing types, contexts and queues.
+        if self._recent is None or self._recent[0] != signature:
+            if (bound := self._settled.get(signature)) is None:
+                return self._unsettled(signature, arguments)(*arguments)
+            self._recent = signature, bound
+        return self._recent[1](*arguments)
 
     def configuration(self, *arguments: Any) -> dict[str, Any]:
         """The configuration that would now do the work for these arguments. Nothing is launched."""
@@ -84,6 +90,7 @@ class Autotuned:
 
     def close(self) -> None:
         """Free its kernels, and put aside any search. A later call takes it all up again."""
+        self._recent = None
         self._settled.clear()
         self._sites.clear()
         _release(self._choices, self._launchers)
