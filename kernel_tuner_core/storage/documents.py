@@ -149,6 +149,11 @@ class Node:
     def __iter__(self) -> Iterator["Node"]:
         return (Node(item, self.path, f"{self.place}[{i}]") for i, item in enumerate(self.of(list)))
 
+    def number(self, key: str) -> float:
+        """A member, or 0 if it is absent. The usual case makes no node, since a file may hold millions."""
+        value = self.of(dict).get(key, 0.0)
+        return value if type(value) is float else float(self.get(key, 0.0).of(float))
+
     def numbers(self) -> tuple[float, ...]:
         if set(map(type, self.of(list))) <= {float}:
             return tuple(self.value)

@@ -75,8 +75,8 @@ def from_record(record: Node, parameters: Collection[str]) -> Outcome:
     if isinstance(values.get("status"), str) and values["status"] in STATUSES:
         status = STATUSES[values.pop("status")]
     correct = status is Status.CORRECT
-    if correct and "time" in own:
-        own["time"].of(float)
+    if correct:
+        own.number("time")
     message = "" if correct else str(values.pop("message", markers[0] if markers else ""))
     return Outcome(
         status,
@@ -84,6 +84,6 @@ def from_record(record: Node, parameters: Collection[str]) -> Outcome:
         samples=own["times"].numbers() if "times" in own else (),
         final_samples=own["final_times"].numbers() if "final_times" in own else (),
         message=message,
-        spent=Spent(**{activity: own.get(key, 0.0).of(float) for key, activity in _SPENT_KEYS.items()}),
+        spent=Spent(**{activity: own.number(key) for key, activity in _SPENT_KEYS.items()}),
         timestamp=str(own.value.get("timestamp", "")),
     )

@@ -55,14 +55,17 @@ class Entry:
         if not key.objective.startswith(("min ", "max ")):
             node["objective"].fail(f"{key.objective!r} is not of the form 'min NAME' or 'max NAME'.")
         configuration = node["configuration"].of(dict)
-        trials = node.get("trials", [])
+        trials = node.get("trials", []).of(list)
+        if not all(isinstance(trial, dict) for trial in trials):
+            # Only now is each one's place worked out, which would double the cost of a look-up.
+            trials = [trial.of(dict) for trial in node["trials"]]
         return Entry(
             key,
             node["name"].of(str),
             configuration,
             node["value"].of(float) if "value" in node else None,
             node.get("created", "").of(str),
-            [trial.of(dict) for trial in trials],
+            trials,
         )
 
     def to_document(self) -> dict[str, Any]:
