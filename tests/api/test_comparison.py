@@ -9,8 +9,11 @@ from kernel_tuner_core import ProblemError, TuningError, compare_strategies, tun
 VALUES = list(range(1, 21))
 
 
-def record(path, centre, objective="time", sign=1, milliseconds=1000):
-    """A bowl of 400 configurations, of which the row y = 20 fails."""
+def record(path, centre, objective="time", sign=1, milliseconds=1e10):
+    """A bowl of 400 configurations, of which the row y = 20 fails.
+
+    Its trials are long and unequal, so that the real time of a strategy, which scores count, has no say.
+    """
     cache = {
         f"{x},{y}": {
             "x": x,
@@ -18,7 +21,7 @@ def record(path, centre, objective="time", sign=1, milliseconds=1000):
             objective: "CompilationFailedConfig"
             if y == 20
             else 500 + sign * ((x - centre) ** 2 + (y - 7) ** 2),
-            "compile_time": milliseconds,
+            "compile_time": milliseconds * (1 + (20 * x + y) ** 0.5 / 1000),
         }
         for x in VALUES
         for y in VALUES
@@ -108,14 +111,14 @@ def test_bad_input_is_named(spaces, strategies, arguments, message):
 
 @pytest.mark.parametrize("budget", [None, 20])
 def test_tuning_options_agrees_with_comparing_them(spaces, budget):
-    choices = {"popsize": [0, 2, 10], "method": ["ei"]}
-    records, env = tune_strategy("bayes_opt", choices, spaces[0], budget=budget, repeats=2, processes=1)
-    entries = {size: ("bayes_opt", {"popsize": size, "method": "ei"}) for size in choices["popsize"]}
-    found = compare(spaces[0], entries, budgets=[20], repeats=2)
+    choices = {"popsize": [2, 5, 10], "w": [0.4]}
+    records, env = tune_strategy("pso", choices, spaces[0], budget=budget, repeats=1, processes=1)
+    entries = {size: ("pso", {"popsize": size, "w": 0.4}) for size in choices["popsize"]}
+    found = compare(spaces[0], entries, budgets=[20], repeats=1)
     if budget is None:
         assert env["best_config"]["score"] == max(record["score"] for record in records)
         assert [r["score"] for r in records] == pytest.approx(
-            [found.score(s) for s in found.strategies], abs=0.1
+            [found.score(s) for s in found.strategies], abs=0.01
         )
     else:
         assert env["best_config"]["regret"] == min(record["regret"] for record in records)
