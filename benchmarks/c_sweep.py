@@ -7,7 +7,7 @@ its inner loop, and launches take most of the sweep. The vectorised one has its 
 runs several times faster, and leaves the sweep to the compiler.
 """
 
-from sweeps import compare, parser_for
+from sweeps import main
 
 PROBLEM = '''
 SOURCE = """
@@ -47,14 +47,6 @@ OVER_K = "for (int k = k0; k < k0 + tile_k; k++)"
 KERNELS = {"textbook": f"{OVER_J} {OVER_K}", "vectorised": f"{OVER_K} {OVER_J}"}
 
 
-def main() -> None:
-    parser = parser_for(__doc__)
-    parser.add_argument("--kernel", choices=KERNELS, help="only this one")
-    options = parser.parse_args()
-    for name in [options.kernel] if options.kernel else KERNELS:
-        print(f"The {name} kernel:")
-        compare(PROBLEM.replace("INNER_LOOPS", KERNELS[name]), options, goal=1.5)
-
-
 if __name__ == "__main__":
-    main()
+    problems = {name: PROBLEM.replace("INNER_LOOPS", code) for name, code in KERNELS.items()}
+    main(__doc__, problems, goal=1.5)

@@ -7,7 +7,7 @@ its inner loop. The tiled one goes through local memory, and its barriers make i
 every parameter in its source, so that no two configurations share a build.
 """
 
-from sweeps import compare, parser_for
+from sweeps import main
 
 TEXTBOOK = """
 __kernel __attribute__((reqd_work_group_size(block_size_x, block_size_y, 1)))
@@ -53,15 +53,6 @@ def tune(parameters, **options):
 '''
 
 
-def main() -> None:
-    parser = parser_for(__doc__)
-    parser.add_argument("--kernel", choices=KERNELS, help="only this one")
-    parser.set_defaults(rounds=1)  # On two cores one takes minutes.
-    options = parser.parse_args()
-    for name in [options.kernel] if options.kernel else KERNELS:
-        print(f"The {name} kernel:")
-        compare(PROBLEM.replace("KERNEL", KERNELS[name]), options, goal=2)
-
-
 if __name__ == "__main__":
-    main()
+    problems = {name: PROBLEM.replace("KERNEL", code) for name, code in KERNELS.items()}
+    main(__doc__, problems, goal=2, rounds=1)  # On two cores one takes minutes.

@@ -33,11 +33,16 @@ print(json.dumps(np.median([[time_of(winner) for winner in winners] for _ in ran
 """
 
 
-def parser_for(description: str) -> argparse.ArgumentParser:
+def main(description: str, problems: dict[str, str], goal: float, rounds: int = 3) -> None:
+    """`problems` has a problem's text for each kernel's name."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--peer-python", required=True, help="a Python that has kernel_tuner")
-    parser.add_argument("--rounds", type=int, default=3)
-    return parser
+    parser.add_argument("--rounds", type=int, default=rounds)
+    parser.add_argument("--kernel", choices=problems, help="only this one")
+    options = parser.parse_args()
+    for name in [options.kernel] if options.kernel else problems:
+        print(f"The {name} kernel:")
+        compare(problems[name], options, goal)
 
 
 def compare(problem: str, options: argparse.Namespace, goal: float) -> None:

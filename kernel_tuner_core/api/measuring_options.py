@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kernel_tuner_core.errors import ProblemError
+from kernel_tuner_core.measure.metrics import RECORD_KEYS
 from kernel_tuner_core.measure.observers import BenchmarkObserver
 from kernel_tuner_core.report.progress import Display, Displays, Log, open_display
 from kernel_tuner_core.report.result import Result
@@ -20,7 +21,7 @@ from kernel_tuner_core.storage import directions
 
 Record = dict[str, Any]
 
-_RESERVED = {"time", "times", "final_times", "timestamp", "status", "message", "__error__"}
+_RESERVED = {"time", *RECORD_KEYS}
 _RESERVED |= {f"grid_size_{axis}" for axis in "xyz"} | {f"{activity}_time" for activity in vars(Spent())}
 _DEVICE_SETTINGS = {
     "nvml_pwr_limit",

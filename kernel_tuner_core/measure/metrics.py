@@ -11,7 +11,8 @@ from kernel_tuner_core.space.expression import Expression
 
 Metric = str | Callable[[dict[str, Any]], Any]
 
-_RESERVED = {"times", "final_times", "timestamp", "status", "message", "__error__"}
+RECORD_KEYS = frozenset({"times", "final_times", "timestamp", "status", "message", "__error__"})
+"""What a flat record holds for itself, so that no metric or parameter can be called so."""
 
 
 class Metrics:
@@ -25,7 +26,7 @@ class Metrics:
             for name, metric in (metrics or {}).items()
         }
         self.names = tuple(self._metrics)
-        self._refuse_names_in(_RESERVED, "the record uses itself")
+        self._refuse_names_in(RECORD_KEYS, "the record uses itself")
 
     def _refuse_names_in(self, taken: Container[str], reason: str) -> None:
         for name in self.names:
