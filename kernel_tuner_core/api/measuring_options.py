@@ -1,7 +1,6 @@
 """Kernel Tuner's arguments that say what is measured, and its form of the result."""
 
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -87,12 +86,6 @@ def check_limits(iterations: Any, timeout: Any) -> None:
         raise ProblemError(f"iterations is {iterations!r}. Give a whole number from 1 up, or None.")
     if timeout is not None and not (isinstance(timeout, Real) and 0 < float(timeout) <= math.inf):
         raise ProblemError(f"timeout is {timeout!r}. Give a positive number of seconds, or None.")
-
-
-def path_from(given: Any, name: str) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise ProblemError(f"{name} is {given!r}. Give the name of a file.")
-    return Path(given).expanduser()
 
 
 def shown_values(objectives: Sequence[Objective], metrics: Sequence[str]) -> list[str]:

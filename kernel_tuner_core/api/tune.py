@@ -22,6 +22,7 @@ from kernel_tuner_core.report.result import Result
 from kernel_tuner_core.search.outcome import Objective
 from kernel_tuner_core.space import SearchSpace
 from kernel_tuner_core.storage.database import Database
+from kernel_tuner_core.storage.documents import as_path
 
 Space = SearchSpace | Mapping[str, Iterable[Any]]
 
@@ -88,7 +89,7 @@ def tune(
             method,
             plan,
             display,
-            cache=None if cache is None else measuring_options.path_from(cache, "cache"),
+            cache=None if cache is None else as_path(cache, "cache"),
             parallel=parallel,
             observers_on=lambda device: measuring_options.observers_from(observers, device=device, **context),
         )

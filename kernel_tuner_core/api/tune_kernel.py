@@ -18,6 +18,7 @@ from kernel_tuner_core.measure.evaluator import Method
 from kernel_tuner_core.measure.metrics import Metric, Metrics
 from kernel_tuner_core.measure.problem import Problem
 from kernel_tuner_core.space import SearchSpace
+from kernel_tuner_core.storage.documents import as_path
 from kernel_tuner_core.storage.results import read_results
 
 
@@ -150,5 +151,5 @@ def tune_kernel(
 
 
 def _cache_path(cache: str | os.PathLike[str]) -> Path:
-    path = measuring_options.path_from(cache, "cache")
+    path = as_path(cache, "cache")
     return path if path.suffix == ".json" or path.is_file() else path.with_name(f"{path.name}.json")

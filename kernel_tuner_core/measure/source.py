@@ -47,9 +47,9 @@ class Source:
         main, *others = given if isinstance(given, list | tuple) and given else [given]
         if not all(_names_file(other) for other in others):
             raise ProblemError("In a list of sources, each item after the first must name a file.")
-        files = tuple((os.fspath(other), _read(Path(other).expanduser())) for other in others)
+        files = tuple((os.fspath(other), _read(_expanded(other))) for other in others)
         if _names_file(main):
-            return cls(_read(path := Path(main).expanduser()), str(path.resolve()), files)
+            return cls(_read(path := _expanded(main)), str(path.resolve()), files)
         if isinstance(main, str):
             return cls(main.removeprefix("\ufeff"), "", files)
         if not callable(main):
@@ -79,6 +79,10 @@ def _names_file(part: object) -> bool:
     if "\n" in part or not 0 < len(part) <= 4096:
         return False
     return not re.search(r"[(){};]", part) or os.path.isfile(part)  # noqa: PTH113 (Path's raises on long text)
+
+
+def _expanded(name: Any) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises on a name such as ~draft.c)
 
 
 def _read(path: Path) -> str:

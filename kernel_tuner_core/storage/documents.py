@@ -32,9 +32,11 @@ _REQUIRED: Any = object()
 FilePath = str | os.PathLike[str]
 
 
-def as_path(path: object) -> Path:
+def as_path(path: object, argument: str = "") -> Path:
     """A user's name for a file, in which `~` is the home folder."""
     if not isinstance(path, str | os.PathLike):
+        if argument:
+            raise ProblemError(f"{argument} is {reprlib.repr(path)}. Give the name of a file.")
         raise ProblemError(f"Expected the name of a file, but got {reprlib.repr(path)}.")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (leaves a name such as ~draft.csv alone)
 

@@ -108,6 +108,13 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     assert (tmp_path / "cache.json").is_file()
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~draft.c").write_text(SCALE)
+    tune({"COST": [1]}, "~draft.c", cache="~draft.json", isolate=False)
+    assert (tmp_path / "~draft.json").is_file()
+
+
 def test_a_utf16_source_is_named(tmp_path):
     (path := tmp_path / "kernel.c").write_text(SCALE, encoding="utf-16")
     with pytest.raises(ProblemError, match=r"kernel\.c is binary or UTF-16"):
